@@ -11,6 +11,7 @@ import narwhals as nw
 from audit_lib.errors import InputError
 from audit_lib.params.schema import TABLE_SCHEME, CheckParams
 from audit_lib.read.frames import NAME, in_use
+from audit_lib.read.listing import VERSION_LOGS
 from audit_lib.read.named import columns_named
 from audit_lib.read.notation import with_notations
 from audit_lib.read.spark_identity import identity
@@ -23,9 +24,6 @@ _LOCAL_ONLY = {
     "columns": "Give the file a header line, or save it as Parquet.",
     "sheet": "Save the sheet as CSV or Parquet.",
 }
-_VERSIONED = ("_delta_log/*.json", ".hoodie/hoodie.properties", "metadata/*.metadata.json")
-# The folders inside such a table: Iceberg's `data`, and partitions.
-_INSIDE = re.compile(r"(?<=[^:/])/(?:data|[^/]+=[^/]*)(?=/|$)")
 
 
 def open_spark(source: Any, params: CheckParams, *, identify: bool = False) -> Table:
@@ -83,23 +81,13 @@ def _delimited(spark: Any, path: str, delimiter: str, params: CheckParams) -> An
 
 
 def _is_versioned(spark: Any, path: str) -> bool:
-    def has_log(folder: str) -> bool:
-        return any(_exists(spark, f"{folder}/{marker}") for marker in _VERSIONED)
-
-    for inside in _INSIDE.finditer(path):
-        with suppress(Exception):  # Credentials may reach only the path itself.
-            if has_log(path[: inside.start()]):
+    """Whether the folder, or any above it, holds a table's log. Braces list the patterns in one query."""
+    above = [path[: slash.start()] for slash in re.finditer(r"(?<=[^:/])/", path)]
+    for folder in (path, *reversed(above)):
+        with suppress(Exception):  # No match raises, and credentials may reach only the path itself.
+            if spark.read.format("binaryFile").load(f"{folder}/{{{','.join(VERSION_LOGS)}}}").inputFiles():
                 return True
-    return has_log(path)
-
-
-def _exists(spark: Any, pattern: str) -> bool:
-    from pyspark.errors import AnalysisException
-
-    try:
-        return bool(spark.read.format("binaryFile").load(pattern).inputFiles())
-    except AnalysisException:
-        return False
+    return False
 
 
 def _table(rows: Any, name: str, params: CheckParams) -> Table:

@@ -98,10 +98,10 @@ def test_bad_parameters_are_named(spark, messy, keywords, message):
 
 
 def test_bad_sources_are_named(spark, connect_address, free_port, tmp_path):
-    (tmp_path / "_delta_log").mkdir()
-    (tmp_path / "_delta_log" / "0.json").write_text("{}")
+    (tmp_path / "delta" / "_delta_log").mkdir(parents=True)
+    (tmp_path / "delta" / "_delta_log" / "0.json").write_text("{}")
     for source, address, message in [
-        (tmp_path, connect_address, "versioned table"),
+        (tmp_path / "delta", connect_address, "versioned table"),
         (tmp_path / "absent", connect_address, "Spark cannot read absent: Path does not exist"),
         ("table://absent", connect_address, "Spark cannot read absent: The table or view"),
         ("table://absent", None, "Name the cluster"),
@@ -116,10 +116,17 @@ def test_bad_sources_are_named(spark, connect_address, free_port, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("log", "part"), [("metadata/1.metadata.json", "data"), ("_delta_log/0.json", "year=2026")]
+    ("log", "part"),
+    [
+        ("metadata/1.metadata.json", "data"),
+        ("metadata/1.metadata.json.gz", "data/4f2a"),
+        ("_delta_log/0.json", "year=2026"),
+        ("_delta_log/0.checkpoint.parquet", "xY"),
+        (".hoodie/hoodie.properties", "2026/01"),
+    ],
 )
 def test_a_folder_inside_a_versioned_table_is_refused(spark, connect_address, tmp_path, log, part):
-    (tmp_path / part).mkdir()
+    (tmp_path / part).mkdir(parents=True)
     pd.DataFrame({"g": ["a", "b"] * 40, "d": [0, 0, 1, 1] * 20}).to_parquet(tmp_path / part / "0.parquet")
     keys = {"spark": connect_address, "groups": ["g"], "decision": "d"}
     assert check(tmp_path / part, **keys).rows == 80
