@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import nbformat
+from typing import TYPE_CHECKING, Any
 
 from audit_lib.errors import InputError
+
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
 
 PARAMETERS = ("run_folder", "params_file", "settings")
 
@@ -27,18 +28,20 @@ class Parameters:
     computed: bool = False
 
 
-def read_notebook(path: Path) -> nbformat.NotebookNode:
+def read_notebook(path: Path) -> "NotebookNode":
+    import nbformat  # Slower to import than pandas, and the runner's kernels read no notebook.
+
     try:
         return nbformat.read(path, as_version=4)
     except (OSError, ValueError, nbformat.ValidationError) as error:
         raise InputError(f"{path} is not a readable notebook ({error}). Restore it.") from None
 
 
-def is_parameters(cell: nbformat.NotebookNode) -> bool:
+def is_parameters(cell: "NotebookNode") -> bool:
     return bool({"parameters", "injected-parameters"} & set(cell.metadata.get("tags", [])))
 
 
-def code_digest(cells: Iterable[nbformat.NotebookNode]) -> str:
+def code_digest(cells: Iterable["NotebookNode"]) -> str:
     """Changes with the code, but not with prose, outputs or the parameters cell."""
     code = [cell.source.strip() for cell in cells if cell.cell_type == "code" and not is_parameters(cell)]
     return hashlib.sha256(json.dumps(list(filter(None, code))).encode()).hexdigest()

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from audit_lib.errors import InputError
@@ -15,11 +15,13 @@ from audit_lib.execute.drafts import draft_for
 from audit_lib.execute.frontend import current_frontend, current_shell
 from audit_lib.execute.notebook_file import PARAMETERS, Parameters, checked, code_digest, read_notebook
 from audit_lib.execute.request import Plan, Request
-from audit_lib.execute.transcript import Transcript
 from audit_lib.params.schema import Params
 from audit_lib.publish.files import locked
 from audit_lib.report.html import DISPLAY, Html, render
 from audit_lib.store.folder import Run, existing_run
+
+if TYPE_CHECKING:
+    from audit_lib.execute.transcript import Transcript
 
 # A notebook whose file is unknown is known by what it writes: the latest of these gives its number.
 _NUMBER_OF = {
@@ -81,6 +83,8 @@ class Draft(OpenRun):
 
     def watch(self, shell: Any) -> None:
         """Follow the kernel's cells, in place of any draft that it opened before."""
+        from audit_lib.execute.transcript import Transcript
+
         transcript = self._transcript = Transcript(shell)
         self._parameters = _parameters_now()
         _WATCHING.close()

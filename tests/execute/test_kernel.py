@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tempfile
 from contextlib import closing
 
@@ -35,3 +37,8 @@ def test_kernels_start_early_stay_apart_and_leave_nothing_behind(tmp_path, monke
         assert list(temporary.glob("bias-audit-*/tmp*"))
     assert not any(kernel.has_kernel for kernel in started)
     assert not list(temporary.iterdir())
+
+
+def test_opening_a_run_imports_no_notebook_library():
+    script = "import sys; from audit_lib.workbook import open_run, conclude; print('nbformat' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
