@@ -29,6 +29,7 @@ dependencies:
   - scipy>=1.13
   - shap>=0.47
   - statsmodels>=0.14.4
+  - threadpoolctl>=3.1
   - pip
   - pip:
       - fairlearn>=0.12

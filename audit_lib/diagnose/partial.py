@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
+from threadpoolctl import ThreadpoolController
 
 from audit_lib.diagnose.encoding import FEW_LEVELS, is_category, levels, normal_scores, target_encoded
 from audit_lib.measure.intervals import TWO_SIDED_95
@@ -19,6 +20,7 @@ from audit_lib.measure.significance import two_sided
 _FOLDS = 3
 # Someone has no counterpart where people like them are this much rarer in the other group than in theirs.
 _RARER = 20
+_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ def likeness(held: pd.DataFrame, member: np.ndarray, *, min_count: int, seed: in
     return Likeness(held, member, predicted(held, member, seed), min_count, seed)
 
 
+# Trees this small spend longer waiting for their threads than growing.
+@_THREADS.wrap(limits=1)
 def predicted(fields: pd.DataFrame, target: np.ndarray, seed: int) -> np.ndarray:
     """Each row's expected target, from shallow boosted trees that did not see it.
 
