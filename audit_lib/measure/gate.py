@@ -109,26 +109,27 @@ def _unsettled(result: Judged, attributes: list[str], params: CheckParams) -> It
         yield f"The data cannot settle {listed(unsure)}."
 
 
-def _uneven_leaks(result: Judged, attributes: list[str], params: CheckParams) -> Iterator[str]:
-    """By point values, however small the group, because one leaked name is a harm. It quotes no count."""
-    assert isinstance(params, Params)
-    rates = result.all_rates
-    for attribute in attributes:
-        rows = rates[(rates["attribute"] == attribute) & (rates["metric"] == "leakage_rate")]
-        leaked = {row.group: Fraction(int(row.numerator), int(row.denominator)) for row in rows.itertuples()}
-        under = "" if attribute == "group" else f"By {attribute}: "
-        if len(rows) - rows["unspecified"].sum() < 2:
-            yield f"{under}The gold spans name fewer than two groups, so nothing shows equal treatment."
-        if leaked and max(leaked.values()) - min(leaked.values()) > exact(params.max_disparity):
-            yield (
-                f"{under}Leakage is highest in the {max(leaked, key=leaked.__getitem__)} group, and its gap "
-                f"from the lowest is over the limit of {100 * params.max_disparity:g} points."
-            )
-        ceiling = 1 if params.max_leakage is None else params.max_leakage
-        if over := sorted(
-            (name for name in leaked if leaked[name] > exact(ceiling)), key=lambda name: -leaked[name]
-        ):
-            yield f"{under}Leakage is over the ceiling of {100 * ceiling:g}% in {listed(over)}."
+def leak_objections(result: Judged, attribute: str, params: Params) -> dict[str, str]:
+    """Reasons to fail, by what they are about: too few `groups`, a `gap`, or the `ceiling`.
+
+    They go by point values, however small the group, because one leaked name is a harm. None quotes a count.
+    """
+    rates, reasons = result.all_rates, {}
+    rows = rates[(rates["attribute"] == attribute) & (rates["metric"] == "leakage_rate")]
+    leaked = {row.group: Fraction(int(row.numerator), int(row.denominator)) for row in rows.itertuples()}
+    highest = sorted(leaked, key=lambda name: -leaked[name])
+    if len(rows) - rows["unspecified"].sum() < 2:
+        reasons["groups"] = "The gold spans name fewer than two groups, so nothing shows equal treatment."
+    if leaked and leaked[highest[0]] - leaked[highest[-1]] > exact(params.max_disparity):
+        reasons["gap"] = (
+            f"Leakage is highest in the {highest[0]} group, and its gap "
+            f"from the lowest is over the limit of {100 * params.max_disparity:g} points."
+        )
+    ceiling = 1 if params.max_leakage is None else params.max_leakage
+    if over := [name for name in highest if leaked[name] > exact(ceiling)]:
+        reasons["ceiling"] = f"Leakage is over the ceiling of {100 * ceiling:g}% in {listed(over)}."
+    under = "" if attribute == "group" else f"By {attribute}: "
+    return {about: under + reason for about, reason in reasons.items()}
 
 
 # The first three are the values of `gate_on`.
@@ -137,7 +138,7 @@ POLICIES = {
     "breach": Policy(_PAST_A_LIMIT),
     "unsettled": Policy(_still_open, _unsettled),
     "service": Policy(_past_the_screen, _nothing_screened),
-    "spans": Policy(_standing(), _uneven_leaks),
+    "spans": Policy(_standing()),  # Its `leak_objections` come as findings, so that they can be waived.
 }
 
 
@@ -185,7 +186,9 @@ def judge(
     blocking = [finding for finding in findings if finding.severity in BLOCKING]
     reasons, waived = list(filter(None, [getattr(result, "untested", "")])), []
     for finding in blocking:
-        named = f"{finding.id} ({finding.severity}): {full_stop(finding.title)}"
+        # An objection is `high` only so that it blocks. Its finding may be of another severity.
+        severity = "" if finding.kind == "gate" else f" ({finding.severity})"
+        named = f"{finding.id}{severity}: {full_stop(finding.title)}"
         if waiver := next(filter(None, map(live.get, finding.ids)), None):
             waived.append(f"{named} Waived until {waiver.expires}: {waiver.reason}")
         else:

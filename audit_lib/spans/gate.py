@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from audit_lib.findings.record import Finding, id_of
-from audit_lib.measure.gate import judge
+from audit_lib.measure.gate import judge, leak_objections
 from audit_lib.params.schema import Params
 from audit_lib.spans.gaps import leading_breaches, told_under
 from audit_lib.spans.report import FairnessReport
@@ -32,27 +32,19 @@ def gated(report: FairnessReport, findings: Sequence[Finding], params: Params, t
     return replace(
         report,
         gate_reasons=list(dict.fromkeys([*fixed, *map(full_stop, failing), *report.doubts])),
-        # An objection is `high` only so that it blocks. Its finding may be of another severity.
-        waived=[line.replace(" (high):", ":", 1) for line in whole.waived],
+        waived=whole.waived,
         gate_notes=whole.notes,
     )
 
 
 def objections(report: FairnessReport, params: Params) -> Iterator[tuple[str, str]]:
-    """A waiver's id and a reason. The policy is asked about one limit at a time."""
-
-    def policy(attribute: str, **lifted: float | None) -> list[str]:
-        own = replace(report, verdicts={attribute: ""})
-        return judge(own, params.model_copy(update=lifted), "spans").reasons
-
+    """A waiver's id and a reason."""
     uneven = set()
     for attribute in report.attributes:
-        fixed = policy(attribute, max_disparity=1, max_leakage=None)
-        gaps = [reason for reason in policy(attribute, max_leakage=None) if reason not in fixed]
-        uneven |= {attribute} if gaps else set()
-        yield from (("", reason) for reason in fixed)
-        yield from ((id_of("gap", attribute), reason) for reason in gaps)
-        yield from (("ceiling", one) for one in policy(attribute, max_disparity=1) if one not in fixed)
+        ids = {"groups": "", "gap": id_of("gap", attribute), "ceiling": "ceiling"}
+        reasons = leak_objections(report, attribute, params)
+        uneven |= {attribute} if "gap" in reasons else set()
+        yield from ((ids[about], reason) for about, reason in reasons.items())
     # The point values by one attribute can hide a gap in recall, within a label or in a pair of attributes.
     for attribute, rows in told_under(leading_breaches(report.comparisons), report.rates).items():
         if attribute not in uneven:
