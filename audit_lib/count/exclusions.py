@@ -31,7 +31,8 @@ def exclusion_table(
 def fate_totals(exclusions: pd.DataFrame) -> dict[str, int]:
     """Rows of the whole table by fate."""
     totals: dict[str, int] = {}
-    for row in exclusions.itertuples():
-        if row.attribute == exclusions["attribute"].iat[0]:
-            totals[row.fate] = totals.get(row.fate, 0) + int(row.rows)
+    attributes, fates, people = (exclusions[name].tolist() for name in ("attribute", "fate", "rows"))
+    for attribute, fate, rows in zip(attributes, fates, people, strict=True):
+        if attribute == attributes[0]:
+            totals[fate] = totals.get(fate, 0) + int(rows)
     return dict(sorted(totals.items()))

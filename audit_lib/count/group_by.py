@@ -49,10 +49,11 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
         keys.pop("score", None)
 
     # The first rows show a wrong column before a long scan does. In a small table they are all the rows.
-    cells = collect(_counted(table.frame.head(_FIRST_ROWS), keys, *summed), table)
-    bins = None
-    if cells["rows"].to_numpy().sum() == _FIRST_ROWS:
+    peek, bins = "score" in keys or not table.in_memory, None
+    cells = collect(_counted(table.frame.head(_FIRST_ROWS) if peek else table.frame, keys, *summed), table)
+    if (seen := cells["rows"].to_numpy().sum()) >= _FIRST_ROWS:
         _refuse_early(cells, table, params)
+    if peek and seen == _FIRST_ROWS:
         if "score" in keys:
             others = cells.group_by(
                 [key for key in keys if key not in ("score", "cluster", "list_id")]
@@ -60,7 +61,7 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
             few = len(cells["score"].unique()) <= MOST_BINS
             keys["score"], bins = score_key(table, params, few_scores=few, cells=len(others))
         cells = collect(_counted(table.frame, keys, *summed).head(MOST_CELLS + 1), table)
-        refuse_many_cells(len(cells))
+    refuse_many_cells(len(cells))
 
     counts, kept = clean(cells, table, params, numbers=measured.numbers)
     doubted = []
@@ -118,8 +119,7 @@ def require_decisions(params: CheckParams) -> None:
 def _counted(
     frame: nw.LazyFrame, keys: dict[str, nw.Expr], columns: dict[str, nw.Expr], sums: dict[str, nw.Expr]
 ) -> nw.LazyFrame:
-    cells = frame.select(**keys, **columns).group_by(*keys).agg(**sums, rows=nw.len())
-    return cells if "n" in sums else cells.with_columns(n=nw.col("rows"))
+    return frame.select(**keys, **columns).group_by(*keys).agg(**{"n": nw.len(), **sums}, rows=nw.len())
 
 
 def _refuse_early(cells: pa.Table, table: Table, params: CheckParams) -> None:

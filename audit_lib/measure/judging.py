@@ -9,7 +9,7 @@ from audit_lib.measure.evidence import evidence
 from audit_lib.measure.references import reference_rows, references_in
 from audit_lib.measure.rules import differences, estimates_disagree, past_limit, sizes, statuses
 from audit_lib.measure.screen import screen
-from audit_lib.measure.sums import Columns
+from audit_lib.measure.sums import Columns, undivided
 from audit_lib.measure.verdicts import standing
 from audit_lib.metrics import METRICS
 from audit_lib.params.schema import CheckParams
@@ -82,6 +82,6 @@ def _worth_a_row(pairs: Columns) -> np.ndarray:
 
 def with_references(rates: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
     """Where a reference's rows have been taken out, choose again among those that are left."""
-    if set(rates["attribute"].array[rates["segment"].isna().to_numpy()]) <= set(references_in(rates)):
+    if set(undivided(rates)["attribute"].tolist()) <= set(references_in(rates)):
         return rates
     return rates.assign(is_reference=reference_rows(rates, params))

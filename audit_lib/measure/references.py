@@ -8,12 +8,13 @@ import pandas as pd
 from audit_lib.count.keys import setting_for
 from audit_lib.count.labels import answer_key
 from audit_lib.errors import InputError, did_you_mean
-from audit_lib.measure.sums import tuples
+from audit_lib.measure.sums import WHO, tuples
 from audit_lib.metrics import METRICS, SPAN_METRICS
 from audit_lib.params.schema import CheckParams
 from audit_lib.text import fold
 
 TIE_RULE = "Of equally large groups, the one with more favourable decisions is the reference."
+_READ = ("truth", "segment", "metric", "unspecified", "people", "value", "denominator", "effective")
 
 
 def reference_rows(rates: pd.DataFrame, params: CheckParams) -> np.ndarray:
@@ -22,7 +23,7 @@ def reference_rows(rates: pd.DataFrame, params: CheckParams) -> np.ndarray:
     A pair takes its largest cell among those that agree with the named groups, and a segment follows its
     attribute. Ties go by results and only then by name, so renaming groups changes nothing.
     """
-    rows = tuples(rates)
+    rows = tuples(rates, *WHO, *_READ)
     cells: dict[str, dict[str, list]] = {}
     for row in rows:
         if not isinstance(row.segment, str):
@@ -48,8 +49,8 @@ def reference_rows(rates: pd.DataFrame, params: CheckParams) -> np.ndarray:
 
 def references_in(rates: pd.DataFrame) -> dict[str, str]:
     """Each attribute's reference, as the rates mark it."""
-    marked = rates["is_reference"].to_numpy() & rates["segment"].isna().to_numpy()
-    return dict(zip(rates["attribute"].array[marked], rates["group"].array[marked], strict=True))
+    rows = tuples(rates, "attribute", "group", "segment", "is_reference")
+    return {row.attribute: row.group for row in rows if row.is_reference and not isinstance(row.segment, str)}
 
 
 def _named(attribute: str, wanted: str, groups: list[str], params: CheckParams) -> str:

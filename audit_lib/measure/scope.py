@@ -9,7 +9,7 @@ from audit_lib.count.counts import Counts
 from audit_lib.count.non_answers import is_doubtful
 from audit_lib.errors import InputError, quoted
 from audit_lib.measure.rules import BREACHES
-from audit_lib.measure.sums import undivided
+from audit_lib.measure.sums import tuples, undivided
 from audit_lib.measure.verdicts import UNJUDGED
 from audit_lib.metrics import AMOUNT_METRICS, DECISION_METRICS, METRICS
 from audit_lib.params.schema import CheckParams
@@ -151,12 +151,9 @@ def why_untested(counts: Counts, comparisons: pd.DataFrame, uniform: list[str], 
         )
     if len(uniform) == len(params.groups):
         return "Nothing was tested: everyone in a named group got the same decision. Check the group columns."
-    names = ("attribute", "group", "reference", "standing")
-    for attribute, group, reference, state in zip(
-        *(comparisons[name].tolist() for name in names), strict=True
-    ):
-        judged = isinstance(state, str) and state not in ("insufficient", *UNJUDGED)
-        if judged and group != reference and attribute not in uniform:
+    for row in tuples(comparisons, "attribute", "group", "reference", "standing"):
+        judged = isinstance(row.standing, str) and row.standing not in ("insufficient", *UNJUDGED)
+        if judged and row.group != row.reference and row.attribute not in uniform:
             return ""
     return (
         f"Nothing was tested: no two named groups have {params.min_count:,} records each under a judged "

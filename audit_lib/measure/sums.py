@@ -102,11 +102,11 @@ def _kind(values: Any) -> Any:
     return values.dtype if isinstance(values, (np.ndarray, np.generic)) else object
 
 
-def tuples(table: pd.DataFrame) -> list[Any]:
-    """What `itertuples` gives, several times faster on columns of text."""
-    names = [str(name) for name in table if str(name).isidentifier() and str(name)[0] != "_"]
-    row = _row_type(("Index", *names))
-    return list(map(row._make, zip(table.index, *(table[name].tolist() for name in names), strict=True)))
+def tuples(table: pd.DataFrame, *only: str) -> list[Any]:
+    """What `itertuples` gives, several times faster on columns of text, and faster still for `only` some."""
+    names = only or [str(name) for name in table if str(name).isidentifier() and str(name)[0] != "_"]
+    columns = (table[name].tolist() for name in names)
+    return list(map(_row_type(("Index", *names))._make, zip(table.index, *columns, strict=True)))
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.measure.rules import BREACHES
-from audit_lib.measure.sums import Columns
+from audit_lib.measure.sums import Columns, tuples
 from audit_lib.metrics import SPAN_METRICS
 
 DO_NOT_DEPLOY, CANNOT_SAY, NO_GAP_FOUND = VERDICTS = ("do_not_deploy", "cannot_say", "no_gap_found")
@@ -57,8 +57,9 @@ def holdups(comparisons: pd.DataFrame, attributes: Iterable[str]) -> dict[str, s
     """
     seen: dict[str, dict[tuple, set[str]]] = {attribute: {} for attribute in attributes}
     names = ("attribute", "segment", "level", "truth", "kind", "metric", "group", "reference", "standing")
-    rows = zip(*(comparisons[name].tolist() for name in names), strict=True)
-    for attribute, segment, level, truth, kind, metric, group, reference, state in rows:
+    for _, attribute, segment, level, truth, kind, metric, group, reference, state in tuples(
+        comparisons, *names
+    ):
         if (
             isinstance(state, str)
             and group != reference

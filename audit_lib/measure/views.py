@@ -212,11 +212,14 @@ def class_table(counts: Counts) -> pd.DataFrame:
 def parity_table(comparisons: pd.DataFrame, held: dict[str, str | None], params: CheckParams) -> pd.DataFrame:
     """Highest minus lowest over each attribute's sufficient, named groups, with its verdict and `held_by`."""
     # Of several tiers or classes, the one with the widest range stays.
-    rows = [row for row in tuples(undivided(comparisons)) if row.kind == "range"]
+    sides = [side + count for side in ("group", "reference") for count in ("", "_numerator", "_denominator")]
+    rows = tuples(
+        undivided(comparisons), "kind", "role", "truth", "attribute", "metric", "value", "status", *sides
+    )
     ranges = {
         (row.attribute, row.metric): row
         for row in sorted(rows, key=lambda row: 0 if math.isnan(row.value) else abs(row.value))
-        if (row.role, row.truth) == ("listed", "label")
+        if (row.kind, row.role, row.truth) == ("range", "listed", "label")
     }
     records = []
     for attribute, holdup in held.items():

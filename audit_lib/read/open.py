@@ -58,7 +58,8 @@ def _open(source: Any, params: CheckParams) -> Table:
     if not isinstance(source, (str, os.PathLike)):
         from audit_lib.read.frames import NAME, read_frame
 
-        return _table(with_names(read_frame(source, params), columns_named(params)), NAME, params)
+        table = _table(with_names(read_frame(source, params), columns_named(params)), NAME, params)
+        return replace(table, in_memory=not nw.dependencies.is_polars_lazyframe(source))
     with reading(os.fspath(source)):
         location = locate(source)
     snapshot = Snapshot(location.paths)

@@ -61,6 +61,7 @@ class Table:
     first ids that are `missing` from the log or `extra` in it. `clashes` are names that several different
     columns bear. `copies` are local copies of remote `files`. `identity` stands in for a hash on Spark.
     `dtypes` has the columns whose source records a type. `types` is the params', by folded name.
+    `in_memory` marks a frame that needs no reading.
     """
 
     frame: nw.LazyFrame[Any]
@@ -79,6 +80,7 @@ class Table:
     unmatched_ids: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     dtypes: Mapping[str, Dtype] = field(default_factory=dict, repr=False)
     types: Mapping[str, str] = field(default_factory=dict, repr=False)
+    in_memory: bool = False
 
     def with_types(self, types: Mapping[str, str]) -> Self:
         """With these too, for the columns that have no entry in `types` yet."""
