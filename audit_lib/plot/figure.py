@@ -9,6 +9,7 @@ from typing import Any
 
 from markupsafe import Markup
 from matplotlib import rc_context
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure, FigureBase
 
 from audit_lib.plot.style import GREY, STYLE, WIDTH, short
@@ -101,9 +102,16 @@ def _draw_titled(plot: Plot, panels: Sequence[Panel], said: Sequence[str]) -> No
 
 def captioned(figure: Figure, *, title: str, alt: str, note: str = "") -> Markup:
     """The figure as it is now, as an SVG image under its caption."""
-    svg = io.BytesIO()
+    svg, canvas, dpi = io.BytesIO(), figure.canvas, figure.dpi
     with rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        # `savefig` would draw it twice, once for the layout alone.
+        try:
+            FigureCanvasSVG(figure).print_svg(
+                svg, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+            )
+        finally:
+            figure.set_canvas(canvas)
+            figure.set_dpi(dpi)
     aside = Markup(' <span class="aside">{}</span>').format(note) if note else ""
     return _FIGURE.format(title=title, aside=aside, alt=alt, svg=base64.b64encode(svg.getvalue()).decode())

@@ -57,10 +57,9 @@ def people_in(table: pd.DataFrame | pd.Series) -> pd.DataFrame | None:
 def _lists_people(frame: pd.DataFrame) -> bool:
     if {ROW_NUMBER, ROW} & {*frame.index.names, *frame.columns}:
         return True
-    first = flattened(frame.head(3))[0].astype(object)
-    return len(first) > 0 and any(
-        all(people.include(row) for _, row in first.iterrows()) for people in _known
-    )
+    if not (_known and len(frame)):
+        return False
+    return all(_known[0].include(row) for _, row in flattened(frame.head(3))[0].astype(object).iterrows())
 
 
 def without_small_counts(table: pd.DataFrame, hidden: pd.DataFrame, limit: int) -> pd.DataFrame:
