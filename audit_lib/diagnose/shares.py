@@ -15,8 +15,10 @@ from audit_lib.model.model import Model
 from audit_lib.model.refit import encoder_of
 
 _LINEAR_ROWS, _TREE_ROWS, _KERNEL_ROWS, _BACKGROUND = 6000, 600, 240, 6
-_FORESTS = ("DecisionTree", "RandomForest", "ExtraTrees", "GradientBoosting", "HistGradientBoosting", "LGBM")
-_TREES = [name + kind for name in _FORESTS for kind in ("Classifier", "Regressor")]
+_FORESTS = ("DecisionTree", "RandomForest", "ExtraTrees", "GradientBoosting", "HistGradientBoosting")
+_TREES = [
+    name + kind for name in (*_FORESTS, "LGBM", "XGB", "CatBoost") for kind in ("Classifier", "Regressor")
+]
 _LINEAR = ("LogisticRegression", "LinearRegression", "Ridge", "Lasso", "ElasticNet", "HuberRegressor")
 
 
@@ -31,7 +33,9 @@ def gap_shares(case: Case) -> pd.DataFrame:
         return pd.DataFrame()
     order = np.random.default_rng(case.params.seed).permutation(len(case.audited))
     fields = case.audited.stored[case.inputs].iloc[order].reset_index(drop=True)
-    values, method = _structured(case.model, fields) or _by_calls(case.model, fields, case.params.seed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Linear regression equation is singular|LightGBM binary classifier")
+        values, method = _structured(case.model, fields) or _by_calls(case.model, fields, case.params.seed)
     scores = case.model.score(fields.head(len(values)))
     records = []
     for attribute in case.params.groups:
@@ -61,24 +65,34 @@ def _structured(model: Model, fields: pd.DataFrame) -> tuple[np.ndarray, str] | 
         encode, final = encoder_of(model)
     except NotTried:
         return None
-    linear = type(final).__name__.removesuffix("CV") in _LINEAR
-    if not (linear or type(final).__name__ in _TREES) or len(getattr(final, "classes_", (0, 1))) != 2:
+    kinds = {kind.__name__.removesuffix("CV") for kind in type(final).__mro__}
+    linear = not kinds.isdisjoint(_LINEAR)
+    if not (linear or kinds.intersection(_TREES)) or len(getattr(final, "classes_", (0, 1))) != 2:
         return None
     fields = fields.head(_LINEAR_ROWS if linear else _TREE_ROWS)
     try:
-        encoded = np.asarray(encode(fields), dtype=float)
+        encoded = _numbers(encode(fields))
     except (TypeError, ValueError):
         return None
     if (sources := _sources(encode, fields, encoded)) is None:
         return None
-    if linear:
-        values = shap.LinearExplainer(final, shap.maskers.Independent(encoded, len(encoded))).shap_values(
-            encoded
-        )
-    else:
-        values = shap.TreeExplainer(final).shap_values(encode(fields), check_additivity=False)
+    try:
+        if linear:
+            background = shap.maskers.Independent(encoded, len(encoded))
+            values = shap.LinearExplainer(final, background).shap_values(encoded)
+        else:
+            values = shap.TreeExplainer(final).shap_values(encode(fields), check_additivity=False)
+    except Exception:  # shap reads a model's insides, and does not know every subclass or kind of split.
+        return None
     values = (values[..., 1] if values.ndim == 3 else values) @ sources.T
     return _on_score_scale(values, model.score(fields), "linear" if linear else "tree")
+
+
+def _numbers(encoded: Any) -> np.ndarray:
+    """LightGBM is given categories as they are, and takes their codes."""
+    if isinstance(encoded, pd.DataFrame):
+        encoded = encoded.apply(lambda column: column.cat.codes if column.dtype == "category" else column)
+    return np.asarray(encoded, dtype=float)
 
 
 def _sources(
@@ -94,9 +108,7 @@ def _sources(
         moved = []
         for side in (numbers >> digit & 1 == 0, numbers >> digit & 1 == 1):
             mixed = pd.concat([shifted.loc[:, side], fields.loc[:, ~side]], axis=1)[fields.columns]
-            moved.append(
-                ~np.isclose(np.asarray(encode(mixed), dtype=float), encoded, equal_nan=True).all(axis=0)
-            )
+            moved.append(~np.isclose(_numbers(encode(mixed)), encoded, equal_nan=True).all(axis=0))
             sources[side] &= moved[-1]
         if (moved[0] & moved[1]).any():
             return None
@@ -139,7 +151,5 @@ def _by_calls(model: Model, fields: pd.DataFrame, seed: int) -> tuple[np.ndarray
     # shap draws its coalitions from NumPy's global state.
     np.random.seed(seed)
     explainer = shap.KernelExplainer(score, numbers[:_BACKGROUND])
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Linear regression equation is singular")
-        values = explainer.shap_values(numbers, nsamples=2 * fields.shape[1] + 40, l1_reg=0, silent=True)
+    values = explainer.shap_values(numbers, nsamples=2 * fields.shape[1] + 40, l1_reg=0, silent=True)
     return np.asarray(values), "kernel"

@@ -4,6 +4,7 @@ from dataclasses import fields
 from typing import Any
 
 from audit_lib.diagnose.diagnosis import Diagnosis, from_format_1
+from audit_lib.errors import InputError
 from audit_lib.findings.record import Conclusion
 from audit_lib.measure.audit import FACTS, TABLES, Audit
 from audit_lib.measure.rules import differences, past_limit
@@ -18,8 +19,10 @@ def save_audit(run: Run, audit: Audit) -> None:
 
 
 def load_audit(run: Run) -> Audit:
+    if not (saved := run.facts("audit")):
+        raise InputError(f"{run.folder.name} holds no audit. Run notebook 03, with its `save_audit` cell.")
     facts: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in run.facts("audit").items()
+        name: tuple(one) if isinstance(one, list) else one for name, one in saved.items()
     }
     views = {
         truth: (run.load(f"{prefix}rates"), run.load(f"{prefix}confusion"))

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
@@ -17,7 +18,7 @@ from audit_lib.model.estimator import as_model
 from audit_lib.model.refit import refitter
 from audit_lib.params.schema import Params
 from audit_lib.store.datasets import sample_of, stored_table
-from tests.model.zoo import NUMBERS, ZOO, applicants, lightgbm
+from tests.model.zoo import NUMBERS, ZOO, applicants, catboost, lightgbm, xgboost
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:sklearn", "ignore:The argument 'eval_set'")
 
@@ -61,6 +62,40 @@ def test_a_refit_on_the_training_rows_is_the_model_again(name):
     model = as_model(one.model, name, "", Params(**one.keys))
     again = refitter(model, 0).fit(frame, frame["repaid"].to_numpy())
     np.testing.assert_allclose(again(frame), model.score(frame), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "explainer"),
+    [
+        *((kind, "tree") for kind in ("lightgbm", "xgboost", "catboost", "subclass")),
+        ("bent", "kernel"),
+        ("histogram", "kernel"),
+    ],
+)
+def test_a_gap_is_traced_to_the_category_that_carries_it(audited, monkeypatch, kind, explainer):
+    """A subclass that changes its scores, and splits that shap misreads, are explained by their calls."""
+
+    class Subclass(type(lightgbm())):
+        def predict_proba(self, X, **options):
+            chances = super().predict_proba(X, **options)
+            return chances**3 / (chances**3).sum(axis=1, keepdims=True) if kind == "bent" else chances
+
+    frame, columns = applicants(), ["debt", "area", "grade"]
+    area = np.where(frame["sex"] == "male", "north", np.where(frame["owner"], "east", "west"))
+    frame = frame.assign(area=pd.Categorical(area), repaid=(frame["debt"] < (area == "north")).astype(int))
+    models = {"lightgbm": lightgbm(), "histogram": HistGradientBoostingClassifier(max_iter=8)}
+    models |= {"xgboost": xgboost(enable_categorical=True), "catboost": catboost(cat_features=columns[1:])}
+    model = models.get(kind, Subclass(**lightgbm().get_params())).fit(frame[columns], frame["repaid"])
+    monkeypatch.setattr("audit_lib.diagnose.shares._KERNEL_ROWS", 100)
+    shares = audited(frame, model=model, whole=True).run.load("shap").set_index("feature")
+    assert set(shares["explainer"]) == {explainer}
+    assert shares["share"].abs().idxmax() == "area"
+    assert shares["share"].sum() == pytest.approx(shares["gap"].iat[0], abs=1e-6)
+
+
+def test_a_diagnosis_without_its_audit_names_the_missing_cell(audited):
+    with pytest.raises(InputError, match="Run notebook 03, with its `save_audit` cell"):
+        wb.draw_sample(audited(applicants(), features=NUMBERS).run)
 
 
 @pytest.mark.parametrize("columns", [[*NUMBERS, "repaid"], [*NUMBERS, "repaid", "sex"]])
