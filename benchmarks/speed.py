@@ -36,6 +36,12 @@ BARE_MEANS = """
 import duckdb, sys
 duckdb.read_parquet(sys.argv[1]).aggregate("a0, a1, a2, sum(weight), sum(weight * amount)").fetchall()
 """
+BARE_MOMENTS = """
+import duckdb, sys
+rows = duckdb.read_parquet(sys.argv[1]).project("a0, a1, a2, weight AS w, amount AS x")
+sums = ["w" + "*x" * power for power in range(5)] + ["w*w" + "*x" * power for power in range(3)]
+rows.aggregate("a0, a1, a2, count(*), " + ", ".join(f"sum({one})" for one in sums)).fetchall()
+"""
 EMPTY_NOTEBOOKS = """
 import nbformat, papermill, sys
 for number in range(5):
@@ -140,12 +146,17 @@ def large(options: argparse.Namespace) -> Iterator[Row]:
     yield against("`bias-audit check`, 100M rows of Parquet", ours, "bare GROUP BY", bare, 1.5, megabytes=500)
     path = table(100 * MILLION, features=1)
     flags = ["--groups", "a0,a1", "--by", "a2", "--amount", "amount", "--weight", "weight"]
-    ours, bare = side_by_side(
-        [BIAS_AUDIT, "check", path, *flags], [PYTHON, "-c", BARE_MEANS, path], repeats=options.repeats
-    )
+    queries = ([PYTHON, "-c", query, path] for query in (BARE_MEANS, BARE_MOMENTS))
+    ours, bare, moments = side_by_side([BIAS_AUDIT, "check", path, *flags], *queries, repeats=options.repeats)
     yield against(
         "The same, with amounts, weights and `by`", ours, "bare weighted means", bare, 1.5, megabytes=500
     )
+    job, base, times = (
+        "DuckDB alone, taking the sums that those intervals need",
+        f"bare weighted means, {bare.seconds:.2f} s",
+        moments.seconds / bare.seconds,
+    )
+    yield job, shown(moments), base, f"{times:.2f} times", "", None
 
 
 def small(options: argparse.Namespace) -> Iterator[Row]:
