@@ -51,6 +51,10 @@ def program() -> NoReturn:
         gc.set_threshold(100_000)
         # The first to register runs last: after every clean-up, and before modules are taken apart.
         atexit.register(lambda: os._exit(statuses[0]) if statuses else None)
+    if sys.argv[1:2] == ["run"]:
+        # JupyterLab installs this for jsonschema, which does without it. It takes seconds to import, and
+        # checks a format that no notebook has.
+        sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
     statuses.append(main())
     sys.exit(statuses[0])
 
