@@ -60,18 +60,18 @@ class OwnKernel(AsyncKernelManager):
         return self.last_client
 
 
-def kernels_for(series: Sequence[Path], *, reference: bool) -> Generator[OwnKernel, None, None]:
+def kernels_for(series: Sequence[Path], *, model: str = "") -> Generator[OwnKernel, None, None]:
     """A new kernel for each notebook, which ends when the next is asked for. Close this when done.
 
-    The next few start early, and import on another core while the current notebook runs. `reference`
-    says that the run trains a reference model.
+    The next few start early, and import on another core while the current notebook runs. `model`
+    is `reference` where the run trains one, and `file` where it loads one.
     """
     with ExitStack() as every:
         waiting: list[tuple[OwnKernel, ExitStack]] = []
         for at in range(len(series)):
             for notebook in series[len(waiting) : at + 1 + _AHEAD]:
                 own = every.enter_context(ExitStack())
-                waiting.append((own.enter_context(_started(modules_of(notebook, reference=reference))), own))
+                waiting.append((own.enter_context(_started(modules_of(notebook, model=model))), own))
             kernel, own = waiting[at]
             yield kernel
             own.close()

@@ -2,21 +2,26 @@
 
 import json
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
 
 from audit_lib.imports import lasting_imports
 
-# What these import only when they train or load a reference model.
-_FOR_REFERENCE = {
-    "audit_lib.workbook:keep_rows": ("sklearn.model_selection",),
-    "audit_lib.workbook:load_model": ("audit_lib.model.reference", "skops.io"),
-    "audit_lib.workbook:draw_sample": ("audit_lib.model.reference", "skops.io"),
+# What a workbook name imports only for a reference model, or only for a model that is saved in a file.
+_REFERENCE = ("audit_lib.model.reference", "skops.io")
+_LATER: dict[str, dict[str, tuple[str, ...]]] = {
+    "reference": {
+        "keep_rows": ("sklearn.model_selection",),
+        "load_model": _REFERENCE,
+        "draw_sample": _REFERENCE,
+    },
+    "file": {"load_model": ("sklearn.base",)},
 }
 
 
-def modules_of(notebook: Path, *, reference: bool) -> list[str]:
+def modules_of(notebook: Path, *, model: str) -> list[str]:
     """Our own modules and workbook names that the notebook uses. Users' code never runs ahead of its cell."""
     try:
         cells = json.loads(notebook.read_bytes())["cells"]
@@ -24,8 +29,9 @@ def modules_of(notebook: Path, *, reference: bool) -> list[str]:
     except (OSError, ValueError, LookupError, TypeError):
         return []
     named = re.findall(r"(?ma)^(?:from|import) (audit_lib[\w.]*)", code)
-    named += [f"audit_lib.workbook:{name}" for name in dict.fromkeys(re.findall(r"(?a)\bwb\.(\w+)", code))]
-    return named + [later for name in named for later in _FOR_REFERENCE.get(name, ()) if reference]
+    used = dict.fromkeys(re.findall(r"(?a)\bwb\.(\w+)", code))
+    named += [f"audit_lib.workbook:{name}" for name in used]
+    return named + [later for name in used for later in _LATER.get(model, {}).get(name, ())]
 
 
 def preload(*modules: str) -> None:
@@ -34,3 +40,6 @@ def preload(*modules: str) -> None:
         for module in modules:
             with suppress(Exception):
                 resolve_name(module)
+    if engine := sys.modules.get("audit_lib.read.engine"):
+        with suppress(Exception):
+            engine.connection()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,8 @@ def _failure_recorded(run: Run) -> Iterator[None]:
 
 def execute_series(run: Run, series: list[Path], say: Say) -> None:
     (run.folder / "notebooks").mkdir(exist_ok=True)
-    with closing(kernels_for(series, reference=trains_reference(run.params))) as kernels:
+    model = "reference" if trains_reference(run.params) else "file" if isfile(run.params.model or "") else ""
+    with closing(kernels_for(series, model=model)) as kernels:
         for number, notebook in enumerate(series, 1):
             say(f"[{number}/{len(series)}] {notebook.stem}")
             before, saved = stamps(run), notebook.stat().st_mtime_ns

@@ -28,7 +28,7 @@ def test_kernels_start_early_stay_apart_and_leave_nothing_behind(tmp_path, monke
         "import tempfile\ntempfile.mkstemp()\nos.kill(os.getpid(), 9)",
     )
     series, started = [first, second, first], []
-    with closing(kernels_for(series, reference=False)) as kernels:
+    with closing(kernels_for(series)) as kernels:
         started.append(next(kernels))
         execute(first, tmp_path / "done.ipynb", {}, timeout=60, say=print, kernel=started[0])
         started.append(next(kernels))
