@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import rankdata
 
 from audit_lib.count.rows import Rows
 from audit_lib.measure.cells import group_of
@@ -74,11 +73,13 @@ def auc_effect(before: np.ndarray, after: np.ndarray, truth: np.ndarray) -> Effe
     if min(yes.sum(), (~yes).sum()) < 2:
         return None
 
-    def beaten(scores: np.ndarray, side: np.ndarray) -> np.ndarray:
-        """For each row of one side, the share of the other side that scores lower."""
-        return (rankdata(scores[known])[side] - rankdata(scores[known][side])) / (~side).sum()
+    def beaten(scores: np.ndarray) -> list[np.ndarray]:
+        """For each row of either side, the share of the other side that scores lower."""
+        _, place = np.unique(scores, return_inverse=True)
+        others = (np.bincount(place, ~side) / (~side).sum() for side in (yes, ~yes))
+        return [(one.cumsum() - one / 2)[place[side]] for one, side in zip(others, (yes, ~yes), strict=True)]
 
-    positives, negatives = ([beaten(scores, side) for scores in (before, after)] for side in (yes, ~yes))
+    positives, negatives = zip(beaten(before[known]), beaten(after[known]), strict=True)
     variance = sum((now - was).var(ddof=1) / len(was) for was, now in (positives, negatives))
     return Effect(positives[0].mean(), positives[1].mean(), np.sqrt(variance))
 
