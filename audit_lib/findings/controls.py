@@ -20,21 +20,21 @@ def controls_sentence(context: Context, attribute: str, group: str, other: str) 
     controls, pair = words.columns(params.controls), f"{who} and {rest}"
     if row.reading == "insufficient":
         return f"Too few of {pair} are alike in {controls} to compare like with like."
-    said, amount = SAID[row.reading], words.amount if params.kind == "amount" else "exposure"
     if params.yes_or_no or hasattr(row, "level"):
+        gap_in = "decisions"
         what = f"the share {words.decided(True)} {who.among}, minus that {rest.among}"
         adjusted = words.gap(f"{what}, adjusted", row.difference, row.low, row.high)
         raw = words.points(f"{what}, unadjusted", row.raw)
     else:
-        said = said.replace("in decisions", "in {amount}")
+        gap_in = words.amount if params.kind == "amount" else "exposure"
         what = f"the average {who.among}, minus that {rest.among}"
         figures = amounts(row.difference, row.low, row.high)
         adjusted = words.cite(f"{what}, adjusted", "{} (95% interval {} to {})".format(*figures))
         raw = words.cite(f"{what}, unadjusted", amounts(row.raw, row.raw_low, row.raw_high)[0])
     overlap = words.cite("have a counterpart", f"{row.overlap:.0%}")
     return sentences(
-        f"At equal {controls}, {said.format(pair=pair, amount=amount)}: {what}, is {adjusted} adjusted, "
-        f"against {raw} unadjusted.",
+        f"At equal {controls}, {SAID[row.reading].format(pair=pair, what=gap_in)}: {what}, is {adjusted} "
+        f"adjusted, against {raw} unadjusted.",
         few_compared(row.overlap)
         if row.few
         else f"That describes the {overlap} who have a counterpart in the other group.",

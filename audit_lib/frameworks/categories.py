@@ -17,6 +17,7 @@ from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.hiding import choose_hidden, hidden_note, hidden_rates, marked, marks_of
 from audit_lib.measure.names import Names
 from audit_lib.measure.rules import exact
+from audit_lib.measure.scope import favourable_answer
 from audit_lib.measure.sums import filled, tuples, undivided, where_of
 from audit_lib.params.schema import CheckParams, Params
 from audit_lib.read.table import Table
@@ -36,8 +37,8 @@ def selection_rates(sources: Sources, framework: Framework) -> Content:
     if "hidden" in rates:
         rates = _recounted(*sources.rows(), rates)
     cells = rates[(rates["truth"] == "label") & (rates["metric"] == "selection_rate")]
-    meaning = sources.audit.favourable.removeprefix("The favourable decision is taken to be ")
-    notes = [meaning if params.tiers or params.multiclass else f"“Selected” means {meaning}"]
+    meaning = f"“Selected” means {favourable_answer(params, sources.audit.threshold)}."
+    notes = [meaning if params.kind == "decision" else sources.audit.favourable]
     if params.adverse:
         cells = cells.assign(numerator=cells["denominator"] - cells["numerator"])
     if params.stages:

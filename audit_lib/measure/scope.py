@@ -70,7 +70,6 @@ def tail_warnings(rates: pd.DataFrame) -> list[str]:
 
 def favourable_decision(params: CheckParams, threshold: float | None) -> str:
     """Which decision the audit takes to be good for the person, as a sentence."""
-    answer = "no" if params.adverse else "yes"
     if params.kind == "amount":
         amount = f"“{params.amount}”" if params.amount else f"prediction of “{params.actual}”"
         return f"A {'lower' if params.adverse else 'higher'} {amount} is taken to be better for the person."
@@ -83,12 +82,15 @@ def favourable_decision(params: CheckParams, threshold: float | None) -> str:
         return "No class is taken to be better than another: each is compared as a selection of its own."
     if params.tiers:
         return f"Each tier is compared as “this tier or better”, with “{params.tiers[-1]}” the best."
+    return f"The favourable decision is taken to be {favourable_answer(params, threshold)}."
+
+
+def favourable_answer(params: CheckParams, threshold: float | None) -> str:
+    """Of two decisions, the one that is good for the person: "a yes in “hired”"."""
+    answer = "no" if params.adverse else "yes"
     if params.stages:
-        return (
-            f"The favourable decision is taken to be a {answer} at each stage, and end to end in "
-            f"“{params.stages[-1]}”."
-        )
-    if params.selected:
+        which = f"a {answer} at each stage, and end to end in “{params.stages[-1]}”"
+    elif params.selected:
         which = f"the one that “{params.selected}” {'does not count' if params.adverse else 'counts'}"
     elif params.decision and params.decision_positive:
         values = " or ".join(f"“{value}”" for value in params.decision_positive)
@@ -103,7 +105,7 @@ def favourable_decision(params: CheckParams, threshold: float | None) -> str:
         which = f"a prediction of {'anything but ' if params.adverse else ''}{values} for “{params.label}”"
     else:
         which = f"the model’s {answer}" + (f" for “{params.label}”" if params.label else "")
-    return f"The favourable decision is taken to be {which}."
+    return which
 
 
 def with_one_decision(counts: Counts) -> list[str]:

@@ -7,12 +7,12 @@ from audit_lib.measure.audit import Audit
 from audit_lib.text import listed, percent
 
 SAID = {
-    "vanishes": "the gap in decisions between {pair} vanishes",
-    "reverses": "the gap in decisions between {pair} reverses",
-    "remains": "the gap in decisions between {pair} remains",
-    "unclear": "the gap in decisions between {pair} can be neither confirmed nor ruled out",
-    "appears": "a gap in decisions appears between {pair} that the pooled figures do not show",
-    "no_gap": "no gap in decisions between {pair} stands out from chance",
+    "vanishes": "the gap in {what} between {pair} vanishes",
+    "reverses": "the gap in {what} between {pair} reverses",
+    "remains": "the gap in {what} between {pair} remains",
+    "unclear": "the gap in {what} between {pair} can be neither confirmed nor ruled out",
+    "appears": "a gap in {what} appears between {pair} that the pooled figures do not show",
+    "no_gap": "no gap in {what} between {pair} stands out from chance",
 }
 
 
@@ -27,7 +27,7 @@ def strata_sentence(audit: Audit, attribute: str, group: str, other: str, *, cau
     strata, pair = listed(audit.strata), f"{group} and {other}"
     if row.reading == "insufficient":
         return f"Too few people have the same {strata} in both {pair} to compare like with like."
-    said = f"Among people with the same {strata}, {SAID[row.reading].format(pair=pair)}"
+    said = f"Among people with the same {strata}, {SAID[row.reading].format(pair=pair, what='decisions')}"
     said += f"{_odds_words(row, group, other)}."
     if getattr(row, "few", False):
         said += f" {few_compared(row.overlap)}"

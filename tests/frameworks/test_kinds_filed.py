@@ -142,3 +142,21 @@ def test_no_hidden_count_follows_from_all_of_a_runs_tables_together(tmp_path, ro
     hidden = np.array(summed(run.load("rates").query("metric == 'selection_rate' and hidden")), dtype=float)
     assert files > 10 and 0 < len(hidden) < len(known)
     assert (np.abs(hidden - hidden @ np.linalg.pinv(known) @ known).max(axis=1) > 1e-6).all()
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"decision": "screen"}, "“Selected” means a yes in “screen”."),
+        (
+            {"score": "score", "threshold": 30, "adverse": True},
+            "“Selected” means a value under 30 in “score”.",
+        ),
+        (
+            {"score": "score", "list_id": "list", "top_k": 2},
+            ">A place nearer the top of the list is taken to",
+        ),
+    ],
+)
+def test_the_summary_says_what_a_selection_is(tmp_path, rows, keys, said):
+    assert said in report(make_run(tmp_path, rows, **BOTH, **keys), "nyc_ll144_summary.html")
