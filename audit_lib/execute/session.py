@@ -17,7 +17,7 @@ from audit_lib.execute.notebook_file import PARAMETERS, Parameters, checked, cod
 from audit_lib.execute.request import Plan, Request
 from audit_lib.params.schema import Params
 from audit_lib.publish.files import locked
-from audit_lib.report.html import DISPLAY, Html, render
+from audit_lib.report.html import DISPLAY, Html, render, say
 from audit_lib.store.folder import Run, existing_run
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ _NUMBER_OF = {
 # Cells that lead up to opening the run, where a warning that it is out of date would only confuse.
 _PREAMBLE = re.compile(r"(?m)^(run_folder =|from audit_lib|import audit_lib)")
 _WATCHING = ExitStack()
+_UNSAVED = "Save this notebook. Once a setting changes, the later ones run it again as it was last saved."
 
 
 class OpenRun(Run):
@@ -108,6 +109,7 @@ class Draft(OpenRun):
 
         source = self._request.frontend.notebook or series[place]
         notebook = read_notebook(source)
+        saved = code_digest(notebook.cells)
         if self._transcript:
             notebook.cells = self._transcript.merged(notebook.cells)
         code = code_digest(notebook.cells)
@@ -124,7 +126,9 @@ class Draft(OpenRun):
         wrote = again | ledger.changes(self._opened, found)
         step = ledger.Step(series[place].stem, wrote, code, series[place].stat().st_mtime_ns)
         ledger.keep_steps(self, [*steps[:place], step])
-        return render("report_link", path=self._path / "report.html", left_out=left_out) if reported else None
+        if reported:
+            return render("report_link", path=self._path / "report.html", left_out=left_out)
+        return say(_UNSAVED) if code != saved and self._request.frontend.interactive else None
 
     def _status(self) -> Html:
         return render("open_run", about=self._plan.choice.about, name=self.folder.name, draft=self._path)

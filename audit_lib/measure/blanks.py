@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from audit_lib.count.counts import BLANK, Counts
 from audit_lib.count.exclusions import AUDITED, BLANK_DECISION, BLANK_SCORE, fate_totals
@@ -92,7 +93,7 @@ def blank_messages(
 
     fates = fate_totals(counts.exclusions)
     notes = [f"Excluded, {fate}: {rows(count)}." for fate, count in fates.items() if fate != AUDITED]
-    warnings = _uneven_exclusions(counts, params) if notes else []
+    warnings = uneven_exclusions(counts.exclusions, params) if notes else []
     for truth in ("label", "outcome"):
         if truth in counts.facts and (blank := counts.facts["n"].to_numpy() @ (counts.facts[truth] == BLANK)):
             column = getattr(params, truth)
@@ -112,9 +113,9 @@ def blank_messages(
     return notes, warnings
 
 
-def _uneven_exclusions(counts: Counts, params: CheckParams) -> list[str]:
+def uneven_exclusions(exclusions: pd.DataFrame, params: CheckParams) -> list[str]:
     tests = []
-    for attribute, fates in counts.exclusions.groupby("attribute", sort=False):
+    for attribute, fates in exclusions.groupby("attribute", sort=False):
         read = fates.groupby("group", sort=False)["read"].first()
         lost = fates["rows"].where(fates["fate"] != AUDITED, 0).groupby(fates["group"], sort=False).sum()
         for group in read.index[(lost > 0) & (read < read.sum())]:
@@ -124,5 +125,5 @@ def _uneven_exclusions(counts: Counts, params: CheckParams) -> list[str]:
                 figures = f" ({percent(own[0] / own[1])} against {percent(rest[0] / rest[1])} of the rest)"
                 text = f"{attribute} {group}{'' if params.hide_counts_under else figures}"
                 tests.append((two_rates_p(*np.array([*own, *rest], dtype=float)) * len(read), text))
-    uneven = [text for p, text in sorted(tests) if p * counts.groups.shape[1] <= ALPHA]
+    uneven = [text for p, text in sorted(tests) if p * exclusions["attribute"].nunique() <= ALPHA]
     return [f"Exclusions differ by group, and fall most on {listed(uneven, 4)}."] if uneven else []

@@ -6,7 +6,7 @@ from audit_lib.model.model import NO_VERSION
 from audit_lib.store.folder import Run
 from audit_lib.store.locate import notebook_series
 from audit_lib.store.results import load_conclusion
-from audit_lib.text import percent
+from audit_lib.text import listed, percent
 
 _SAME_MODEL = 0.99
 
@@ -26,6 +26,8 @@ def warnings_of(run: Run) -> list[str]:
     warnings = [*run.facts("audit")["warnings"], *_unlike_the_model(run)]
     ids = {name for finding in load_conclusion(run).findings for name in finding.noted_ids}
     stray = {name: note for name, note in run.params.annotations.items() if name not in ids}
+    if gone := [f"{name} ({one})" for name, one in run.manifest.get("found", {}).items() if name not in ids]:
+        warnings.append(f"The analyst left findings out of this report: {listed(gone, 6)}.")
     return warnings + [
         f"The analyst’s note on “{name}” matches no finding: {note}" for name, note in stray.items()
     ]

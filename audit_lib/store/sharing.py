@@ -59,7 +59,10 @@ def _lists_people(frame: pd.DataFrame) -> bool:
         return True
     if not (_known and len(frame)):
         return False
-    return all(_known[0].include(row) for _, row in flattened(frame.head(3))[0].astype(object).iterrows())
+    first = flattened(frame.head(3))[0].astype(object)
+    # Of `describe`, the third row is a value that someone has.
+    rows = first.iloc[2:] if frame.index[:3].tolist() == ["count", "unique", "top"] else first
+    return all(_known[0].include(row) for _, row in rows.iterrows())
 
 
 def without_small_counts(table: pd.DataFrame, hidden: pd.DataFrame, limit: int) -> pd.DataFrame:

@@ -31,6 +31,7 @@ from audit_lib.store.datasets import describe, on_spark, store
 from audit_lib.store.folder import Run, read_json, write_json
 from audit_lib.store.sharing import ROW_NUMBER, remember_people
 from audit_lib.text import fold, listed, shared_count
+from audit_lib.workbook.dropped import dropped_rows, remember_groups
 
 
 def read_rows(run: Run) -> Table:
@@ -84,7 +85,9 @@ def to_frame(run: Run, rows: Table) -> pd.DataFrame:
     )
     if not params.count:
         remember_people(frame)
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name=ROW_NUMBER))
+    frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name=ROW_NUMBER))
+    remember_groups(run, frame)
+    return frame
 
 
 def _edited(run: Run, frame: pd.DataFrame) -> Table:
@@ -116,12 +119,18 @@ def _edited(run: Run, frame: pd.DataFrame) -> Table:
     if not numbered:
         # Its rows no longer line up with the source's, so the source's hash would mislead.
         run.record(data=source["name"], data_sha256=_hash(frame))
-    notes, warnings = (*source.get("notes", ()), note), (*source.get("warnings", ()), *table.warnings)
+    uneven, doubts = dropped_rows(run, frame, numbered=numbered)
+    run.update_manifest(dropped=doubts)
+    notes, warnings = (
+        (*source.get("notes", ()), note),
+        (*source.get("warnings", ()), *table.warnings, *uneven),
+    )
     return replace(table, name=f"{source['name']} as edited", notes=notes, warnings=warnings, dtypes=dtypes)
 
 
 def keep_rows(run: Run, rows: Table | pd.DataFrame) -> Table:
     """Number the rows, mark those that will train a reference model, and store the columns in use."""
+    run.drop_from_manifest("dropped")
     params, table = run.params, rows if isinstance(rows, Table) else _edited(run, rows)
     table = with_names_swapped(table, params)
     names = [

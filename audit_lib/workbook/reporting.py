@@ -47,7 +47,9 @@ def find(run: Run) -> list[Finding]:
         found = span_findings.find(load_report(run), run.load("like_for_like"), run.params)
     else:
         found = workbook_findings(load_audit(run), run.params, load_diagnosis(run))
-    return finalised(found, run.params, run.started)
+    found = finalised(found, run.params, run.started)
+    run.update_manifest(found={one.id: one.severity for one in found})
+    return found
 
 
 def conclude(run: Run, findings: Sequence[Finding]) -> "Report | SpanReport":

@@ -1,0 +1,71 @@
+"""Whose rows an analyst left out in notebook 01."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from audit_lib.count.counts import EXCLUSION_COLUMNS
+from audit_lib.count.exclusions import AUDITED
+from audit_lib.count.group_by import count_rows
+from audit_lib.count.keys import setting_for
+from audit_lib.errors import InputError
+from audit_lib.measure.blanks import uneven_exclusions
+from audit_lib.params.schema import CheckParams
+from audit_lib.read.open import open_table
+from audit_lib.store.folder import Run
+from audit_lib.text import fold, listed
+
+# The attributes of the rows that `to_frame` last gave, by the run's folder.
+_given: dict[Path, pd.DataFrame] = {}
+
+
+def remember_groups(run: Run, frame: pd.DataFrame) -> None:
+    wanted = set(map(fold, [*run.params.groups, run.params.count or ""]))
+    _given.clear()
+    _given[run.folder] = frame[[name for name in frame if fold(name) in wanted]].copy()
+
+
+def dropped_rows(run: Run, frame: pd.DataFrame, *, numbered: bool) -> tuple[list[str], list[str]]:
+    """Warnings where the rows left out fall unevenly, and doubts where too little is left of a group.
+
+    A frame that has lost its row numbers is compared by its groups' names, unless those were changed.
+    """
+    params, given = run.params, _given.get(run.folder)
+    if given is None or len(frame) >= len(given):
+        return [], []
+    left, records, gone = given[given.index.isin(frame.index)] if numbered else frame, [], []
+    for name in params.groups:
+        with suppress(InputError):  # The analyst may have made the column, or mended it.
+            (before, unsaid), (after, _) = (_sizes(rows, name, params) for rows in (given, left))
+            for group, read in before.items() if after.index.isin(before.index).all() else ():
+                kept = np.minimum(after.get(group, 0), read)
+                records += [(name, group, AUDITED, kept, read), (name, group, "left out", read - kept, read)]
+                if (
+                    read >= params.min_count
+                    and kept < min(read / 2, params.min_count)
+                    and group not in unsaid
+                ):
+                    gone.append(f"{name} {group}")
+    said = "The analyst left out rows in the first notebook"
+    if gone:
+        return [], [
+            f"{said}, and too little is left of {listed(gone, 4)} to audit, so the model cannot be cleared. "
+            "To narrow the audit on purpose, use `filter`."
+        ]
+    if not records:
+        return [f"{said}, and we cannot tell which groups they were of."], []
+    uneven = uneven_exclusions(pd.DataFrame(records, columns=EXCLUSION_COLUMNS), params)
+    return [f"{said}. {warning}" for warning in uneven], []
+
+
+def _sizes(rows: pd.DataFrame, name: str, params: CheckParams) -> tuple[pd.Series, frozenset[str]]:
+    """People by group, as the audit names the groups; and the names that are no group."""
+    own = {
+        key: {name: one} for key in ("bands", "coding") if (one := setting_for(name, getattr(params, key)))
+    }
+    shared = {key: getattr(params, key) for key in ("count", "missing", "non_answers", "real_groups")}
+    alone = CheckParams.model_validate({"groups": [name], **own, **shared})
+    counts = count_rows(open_table(rows, alone), alone)
+    return counts.exclusions.groupby("group")["read"].first(), frozenset(counts.non_answers)
