@@ -88,9 +88,7 @@ def _strata_text(audit: Audit, params: CheckParams) -> str:
     ]
     if len(rows) > len(lines):
         lines.append(f"… and {len(rows) - len(lines):,} more; --json prints them all.")
-    lines.append(
-        "A stratum may itself be a proxy for a protected attribute, so the verdict uses the pooled figures."
-    )
+    lines.append("A stratum may itself be a proxy for a protected attribute, so it excuses no pooled gap.")
     return printable("\n\n" + "\n".join(lines))
 
 

@@ -31,7 +31,7 @@ _DECISIONS = word_set(
 )
 _LABELS = word_set(
     "label truth true actual target outcome y class repaid default defaulted qualified fraud"
-) | word_set("fraudulent delinquent recid recidivism reoffended")
+) | word_set("fraudulent delinquent recid recidivism reoffended succeeded success successful")
 _SCORES = word_set("score probability prob proba risk prediction predicted pred")
 _OTHERS_SCORES = word_set("credit test exam interview")
 _NEGATIONS = word_set("no non not")

@@ -10,8 +10,9 @@ from audit_lib.diagnose.case import Case
 from audit_lib.diagnose.pairs import Pair, pairs_in
 from audit_lib.diagnose.partial import likeness
 from audit_lib.measure.intervals import TWO_SIDED_95, newcombe
+from audit_lib.measure.rates import selection_margin
 from audit_lib.measure.significance import ALPHA, holm_weights, weighted_holm
-from audit_lib.measure.stratified import FEW_COMPARED
+from audit_lib.measure.stratified import FEW_COMPARED, with_masked
 from audit_lib.params.schema import Params
 from audit_lib.text import fold
 
@@ -47,7 +48,7 @@ def adjusted_gaps(case: Case) -> pd.DataFrame:
         "vanishes": ruled_out & ~table["few"],
     }
     table["reading"] = np.select(list(readings.values()), list(readings), "unclear")
-    return case.shareable(table)
+    return case.shareable(with_masked(table.drop(columns="margin"), "raw", table["margin"], case.params))
 
 
 def _records(case: Case, pair: Pair) -> Iterator[dict[str, object]]:
@@ -64,6 +65,9 @@ def _records(case: Case, pair: Pair) -> Iterator[dict[str, object]]:
         else:
             half = TWO_SIDED_95 * np.sqrt(sum(side.var() / max(len(side) - 1, 1) for side in (own, other)))
             raw_low, raw_high = raw - half, raw + half
+        target = params.target("selection_rate") if bounded else params.target("mean") * given.std()
+        judged = params.judges_screen if bounded else not {"mean", "exposure"}.isdisjoint(params.metrics)
+        margin = float(selection_margin(other.mean(), params)) if bounded else target
         yield {
             **pair.names(),
             **({"level": level} if level else {}),
@@ -76,7 +80,8 @@ def _records(case: Case, pair: Pair) -> Iterator[dict[str, object]]:
             "raw_high": raw_high,
             "overlap": round(alike.overlap, 2),
             "sampled": len(case.audited),
-            "target": params.target("selection_rate") if bounded else params.target("mean") * given.std(),
+            "target": target,
+            "margin": margin if judged else np.inf,
         }
 
 

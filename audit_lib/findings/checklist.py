@@ -81,7 +81,7 @@ def checklist(
         (
             "Each finding has a mechanism and a tested alternative",
             not unexplained,
-            f"{len(findings) - len(unexplained)} of {len(findings)}; "
+            f"{len(findings) - len(unexplained)} of {len(findings)} have a tested alternative; "
             "the mechanism is undetermined in "
             f"{sum(finding.mechanisms == ['undetermined'] for finding in findings)}.",
         ),

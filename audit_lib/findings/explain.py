@@ -43,7 +43,7 @@ def explained(context: Context, gap: Finding, causes: list[Finding]) -> tuple[Fi
     named = [one for one in named if one.kind not in _TOLD_UNDER or one in shapes or one.severity == "low"]
     why = [one.cause for one in (*named, *under[len(shapes) :])]
     if not named:
-        why = [*why, *_described(context, gap)] or [_UNDETERMINED]
+        why = [*why, *_described(context, gap), *_goes_with(context, gap)] or [_UNDETERMINED]
     adjusted = controls_sentence(context, gap.attribute, gap.group, gap.reference)
     links = evidence(MECHANISMS_NOTEBOOK, "controls", "adjusted") if adjusted else []
     rejected = sentences(
@@ -84,6 +84,22 @@ def _pattern(context: Context, gap: Finding, pattern: str) -> Any:
     rows = rows_of(context.diagnosis.patterns, attribute=gap.attribute, pattern=pattern)
     pair = {gap.group, gap.reference}
     return next((row for row in rows if {row.group, row.reference} == pair and not is_hidden(row)), None)
+
+
+def _goes_with(context: Context, gap: Finding) -> list[str]:
+    """The `controls` or `strata` at which the gap is gone."""
+    audit, pair = context.audit, {gap.group, gap.reference}
+    tables = (context.diagnosis.adjusted, audit.stratified, audit.stratified_others)
+    for table, held in zip(tables, (context.params.controls, audit.strata, audit.strata), strict=True):
+        rows = [row for row in rows_of(table, attribute=gap.attribute) if {row.group, row.reference} == pair]
+        gone = all(row.reading == "vanishes" and not getattr(row, "strata_differ", False) for row in rows)
+        if rows and gone and gap.metric == "selection_rate":
+            names = context.words.columns(held)
+            return [
+                f"The gap goes with {names}: the two groups differ in that, and among people alike in it the "
+                "gap vanishes. Whether that is a legitimate reason is a judgement that the data cannot make."
+            ]
+    return []
 
 
 def _described(context: Context, gap: Finding) -> list[str]:

@@ -10,6 +10,7 @@ from audit_lib.findings.drivers import driver_findings
 from audit_lib.findings.explain import chained, explained
 from audit_lib.findings.gaps import gap_findings
 from audit_lib.findings.label import label_findings
+from audit_lib.findings.masked import masked_findings
 from audit_lib.findings.parts import with_parts
 from audit_lib.findings.patterns import pattern_findings
 from audit_lib.findings.proxy import proxy_finding
@@ -43,7 +44,8 @@ def workbook_findings(audit: Audit, params: Params, diagnosis: Diagnosis | None 
         *non_answer_findings(context),
         *representation_findings(context),
     ]
-    return with_parts(with_best_repair(_merged(context, _with_slices(context, findings)), context), whole)
+    findings = with_parts(with_best_repair(_merged(context, _with_slices(context, findings)), context), whole)
+    return [*findings, *masked_findings(whole, findings)]
 
 
 def _merged(context: Context, findings: list[Finding]) -> list[Finding]:

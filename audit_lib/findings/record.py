@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from typing import Any, Self
 
 from audit_lib.errors import InputError, did_you_mean
-from audit_lib.measure.verdicts import BLOCKING, DO_NOT_DEPLOY, worst
+from audit_lib.measure.verdicts import BLOCKING, CANNOT_SAY, DO_NOT_DEPLOY, worst
 from audit_lib.params.schema import Params
 from audit_lib.params.sections import AnalystFinding
 from audit_lib.params.validate import validated
@@ -203,10 +203,9 @@ def annotate(findings: list[Finding], finding_id: str, note: str) -> list[Findin
     ]
 
 
-def overall_verdicts(findings: Iterable[Finding], from_gaps: dict[str, str]) -> tuple[str, dict[str, str]]:
-    """The audit's verdict and each attribute's, once critical and high findings have had their say."""
-    blocked = {finding.attribute for finding in findings if finding.severity in BLOCKING}
-    verdicts = {
-        attribute: DO_NOT_DEPLOY if attribute in blocked else said for attribute, said in from_gaps.items()
-    }
+def overall_verdicts(findings: Sequence[Finding], from_gaps: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """The audit's verdict and each attribute's, once blocking findings and masked gaps have had their say."""
+    found = {one.attribute: CANNOT_SAY for one in findings if one.kind == "masked"}
+    found |= (blocked := {one.attribute: DO_NOT_DEPLOY for one in findings if one.severity in BLOCKING})
+    verdicts = {name: worst([said, found.get(name, said)]) for name, said in from_gaps.items()}
     return DO_NOT_DEPLOY if blocked else worst(verdicts.values()), verdicts

@@ -29,7 +29,7 @@ def _finding(context: Context, row: Any) -> Finding:
     harm = words.wronged(row.truth) if known else words.unfavourable
     where = words.reworded(as_text(row.other_slice), [*params.features, *params.other_fields])
     who, within = words.within(_parts(row)), f" where {where}" if where else ""
-    among = f"Among those who {words.deserved(row.truth)}" if known else "In all"
+    among = f"Among those who {words.deserved(row.truth)}" if known else "In the rows set aside to confirm it"
     rate = words.share(f"{harm}: {who}{within}", row.rate)
     other_rate = words.share(f"{harm}: the others", row.other_rate)
     return context.finding(

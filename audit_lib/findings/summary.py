@@ -18,7 +18,7 @@ from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.reasons import SCOPE, held_back
 from audit_lib.measure.sums import tuples, undivided, where_of
 from audit_lib.measure.twin_words import twins_hold
-from audit_lib.measure.verdicts import CANNOT_SAY, DO_NOT_DEPLOY, NO_GAP_FOUND
+from audit_lib.measure.verdicts import CANNOT_SAY, DO_NOT_DEPLOY, NO_GAP_FOUND, worst
 from audit_lib.measure.views import with_keys
 from audit_lib.measure.wording import METRIC_NAMES, bound_text, set_aside_note
 from audit_lib.metrics import METRICS
@@ -32,10 +32,13 @@ def conclude(findings: list[Finding], audit: Audit, params: Params) -> Conclusio
     context = Context(audit, params, Diagnosis())
     _, verdicts = overall_verdicts(findings, audit.verdicts)
     blocking = [finding for finding in findings if finding.severity in BLOCKING]
-    verdict, words = DO_NOT_DEPLOY if blocking else audit.verdict, context.words
+    masked = {finding.attribute: finding for finding in findings if finding.kind == "masked"}
+    verdict = DO_NOT_DEPLOY if blocking else worst([audit.verdict, *(CANNOT_SAY for _ in masked)])
+    words = context.words
     reasons = {
         name: (
-            held_back(context.labelled, name, params, partial(_plainly, context))
+            (masked[name].gist if name in masked else "")
+            or held_back(context.labelled, name, params, partial(_plainly, context))
             or twins_hold(audit.twins, name, params)
         )
         if verdicts[name] == CANNOT_SAY
@@ -51,6 +54,8 @@ def conclude(findings: list[Finding], audit: Audit, params: Params) -> Conclusio
     else:
         story = [sentences(*_not_blocked(context, verdict, reasons))]
         affected = ruled_out(context.gaps, None if audit.levels else words)
+        if masked:
+            affected = "The totals hide a gap, so they do not say how many people are affected."
         story += [one.gist for one in findings if one.kind in ("change", "strata")][:1]
     columns = {params.selected, params.decision, params.score, params.label, params.amount, *params.stages}
     thin = any(finding.kind == "representation" for finding in findings)

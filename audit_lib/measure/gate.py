@@ -206,6 +206,8 @@ def judge(
     # In a run, these are findings.
     reasons[:0] = [] if findings else _moved(getattr(result, "changes", pd.DataFrame()))
     reasons += [] if findings else twin_breaches(getattr(result, "twins", pd.DataFrame()), params)
+    masked = [one for one in findings if one.kind == "masked" and policy == "unsettled"]
+    reasons += [f"{one.id}: {full_stop(one.title)}" for one in masked if one.attribute in left]
     failed = {row.attribute for row in rows}
     reasons += POLICIES[policy].objects(result, [name for name in left if name not in failed], params)
 

@@ -132,7 +132,11 @@ class Names:
             else:
                 nouns.append(said)
         if codes and len(parts) == 1:
-            return Who.coded(codes[0][1])
+            column, value = codes[0]
+            # "The true group" would say nothing.
+            return Who.coded(
+                f"“{column}: {value}”" if fold(value) in ("true", "false", "yes", "no") else value
+            )
         whose = " and ".join(f"whose {column} is {_set_off(value)}" for column, value in codes)
         return Who(" ".join([*before, " among ".join(nouns) or self._people, *after, whose]).strip())
 

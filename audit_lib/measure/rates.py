@@ -45,6 +45,14 @@ def group_rates(sums: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
     return rates
 
 
+def selection_margin(rate: np.ndarray | float, params: CheckParams) -> np.ndarray:
+    """The widest gap from this selection rate that its target and the screen's ratios allow."""
+    margin = (1 - params.limits.impact_warning) * (1 - rate if params.adverse else rate)
+    if params.adverse:
+        margin = np.minimum(margin, (params.limits.harm_ratio - 1) * rate)
+    return np.minimum(margin, params.target("selection_rate"))
+
+
 def records_to_clear(rates: pd.DataFrame, params: CheckParams) -> np.ndarray:
     """For each rate under `min_count`, the further records for an 80% chance of clearing its target.
 
@@ -65,12 +73,8 @@ def records_to_clear(rates: pd.DataFrame, params: CheckParams) -> np.ndarray:
         (hits + 1) / (total + 2),
         np.array(list(map(params.target, metric[thin], rates["scale"][thin]))),
     )
-    screened = (1 - params.limits.impact_warning) * (1 - rate if params.adverse else rate)
-    if params.adverse:
-        screened = np.minimum(screened, (params.limits.harm_ratio - 1) * rate)
-    margin = np.where(
-        (metric[thin] == "selection_rate") & params.judges_screen, np.minimum(margin, screened), margin
-    )
+    screened = (metric[thin] == "selection_rate") & params.judges_screen
+    margin = np.where(screened, selection_margin(rate, params), margin)
     # A number is measured in standard deviations, or as a multiple of its mean, which is about as large.
     scale = rates["scale"].to_numpy(dtype=object)[thin]
     margin = np.where(scale == "size", np.log(np.maximum(margin, 1)), margin)

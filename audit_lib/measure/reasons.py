@@ -39,7 +39,9 @@ def held_back(audit: Audit, attribute: str, params: CheckParams, plain: Plain | 
             )
         case "strata":
             rows = pd.concat([audit.stratified, audit.stratified_others]).sort_values("worst_p")
-            row = next(rows[(rows["attribute"] == attribute) & rows["strata_differ"]].itertuples())
+            differ = rows[(rows["attribute"] == attribute) & rows["strata_differ"]]
+            if (row := next(differ.itertuples(), None)) is None:
+                return f"At equal {listed(audit.strata)} a gap is past its limit, which the totals hide."
             return sentences(
                 f"The gap differs by {listed(audit.strata)}, so an average over them clears nothing.",
                 widest_stratum(row),

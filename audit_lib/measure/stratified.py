@@ -10,6 +10,7 @@ import pandas as pd
 from audit_lib.count.counts import Counts
 from audit_lib.measure.cells import Partition, partitions
 from audit_lib.measure.intervals import TWO_SIDED_95, newcombe, share
+from audit_lib.measure.rates import selection_margin
 from audit_lib.measure.significance import ALPHA, holm_weights, two_rates_p, two_sided, weighted_holm
 from audit_lib.measure.suppression import is_small
 from audit_lib.params.schema import CheckParams
@@ -41,7 +42,7 @@ def stratified_tables(
         (rate.attribute, rate.group): rate for rate in rates[rates["metric"] == "selection_rate"].itertuples()
     }
     wanted = comparisons[(comparisons["metric"] == "selection_rate") & (comparisons["role"] == "listed")]
-    rows, against_reference = [], []
+    rows, against_reference, margins = [], [], []
     for part in partitions(counts, intersectional=params.intersectional):
         tally, seen = _tallies(counts, part), set()
         for pair in wanted[wanted["attribute"] == part.attribute].itertuples():
@@ -58,14 +59,27 @@ def stratified_tables(
                 figures |= _worst(tables, names, counts.names["stratum"], inflation, params)
                 rows.append(dict(zip(_COLUMNS, (part.attribute, *names), strict=False)) | figures)
                 against_reference.append(pair.kind == "gap")
+                margins.append(selection_margin(sides[1].value, params))
     table = _with_readings(pd.DataFrame(rows, columns=[*_COLUMNS, *_WORST]), params.groups)
+    table = with_masked(
+        table, "pooled_difference", np.array(margins) if params.judges_screen else np.inf, params
+    )
     first = np.array(against_reference, dtype=bool)
     return table[first].reset_index(drop=True), table[~first].reset_index(drop=True)
 
 
+def with_masked(table: pd.DataFrame, raw: str, margin: Any, params: CheckParams) -> pd.DataFrame:
+    """`masked_group` is behind by a significant `difference` past the margin, and not by the `raw` one."""
+    difference = table["difference"]
+    masked = table["significant"] & (difference.abs() > margin) & (table[raw] * np.sign(difference) <= margin)
+    behind = table["group"].where((difference < 0) != params.adverse, table["reference"])
+    return table.assign(masked_group=behind.where(masked))
+
+
 def is_uneven(row: Any, counts: Counts) -> bool:
-    """Whether the strata of two named groups disagree, so that an average over them clears nothing."""
-    return bool(row.strata_differ) and counts.non_answers.isdisjoint((row.group, row.reference))
+    """Whether two named groups' strata disagree, or show a gap that the totals hide."""
+    uneven = row.strata_differ or isinstance(row.masked_group, str)
+    return uneven and counts.non_answers.isdisjoint((row.group, row.reference))
 
 
 def _worst(

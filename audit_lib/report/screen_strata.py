@@ -50,7 +50,7 @@ def strata_part(audit: Audit, params: Params) -> Html:
     caution = (
         f"A stratum may itself be a proxy. If {Names(params).columns(audit.strata)} reflects a protected "
         "attribute or earlier unequal treatment, comparing within it hides that part of the gap. The "
-        "screen and the verdict use the pooled figures."
+        "screen uses the pooled figures."
     )
     caption = "Odds of a positive decision over the reference's (Mantel–Haenszel within strata)"
     table = show(pd.DataFrame(_line(row, Names(params)) for row in rows), caption, file="stratified")

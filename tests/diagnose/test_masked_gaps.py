@@ -1,0 +1,79 @@
+"""Totals that hide a gap, and totals that show one where there is none."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import audit_lib
+from audit_lib.publish.gate import judge_run
+from tests.support import work_through
+
+pytestmark = pytest.mark.usefixtures("small_forest")
+KEYS = {"groups": ["sex"], "decision": "hired"}
+
+
+def applicants(penalty, *, easy=(0.75, 0.25), rates=(0.45, 0.75)):
+    """Exact counts. `easy` is the share of women and of men who apply for the job with the higher rate."""
+    rows = []
+    for sex, share, less in zip(("women", "men"), easy, (penalty, 0), strict=True):
+        for job, people, rate in zip(
+            ("hard", "easy"), (4000 * (1 - share), 4000 * share), rates, strict=True
+        ):
+            hired = round(people * (rate - less))
+            rows += [(sex, job, 1)] * hired + [(sex, job, 0)] * (round(people) - hired)
+    frame = pd.DataFrame(rows, columns=["sex", "job", "hired"])
+    return frame.sample(frac=1, random_state=0, ignore_index=True)
+
+
+@pytest.mark.parametrize("held", ["controls", "strata"])
+@pytest.mark.parametrize(("adverse", "reference"), [(False, "men"), (True, "women")])
+def test_a_penalty_that_the_totals_hide_is_no_pass(tmp_path, monkeypatch, held, adverse, reference):
+    people = applicants(0.15)
+    assert people.groupby("sex")["hired"].mean().tolist() == [0.525, 0.525]
+    # Among a few jobs, the search for slices would find the gap too.
+    monkeypatch.setattr("audit_lib.findings.gather.slice_findings", lambda context: [])
+    people["hired"] = 1 - people["hired"] if adverse else people["hired"]
+    keys = KEYS | {held: ["job"], "adverse": adverse, "reference": {"sex": reference}, "gate_on": "unsettled"}
+    worked = work_through(tmp_path, people, **keys)
+    found = worked.kinds["masked"]
+    assert (worked.conclusion.verdict, worked.conclusion.verdicts) == ("cannot_say", {"sex": "cannot_say"})
+    assert (found.group, found.reference, found.severity) == ("women", "men", "medium")
+    assert float(found.figures[0][1].split()[0]) == pytest.approx(15, abs=1)
+    assert found.gist in worked.conclusion.summary and "ruled out" not in worked.conclusion.affected
+    assert not judge_run(worked.run, worked.conclusion).passed
+
+
+def test_an_amount_that_the_totals_hide_is_no_pass(tmp_path):
+    people = applicants(0)
+    noise = np.random.default_rng(0).normal(0, 10, len(people))
+    people["pay"] = 100 + 20 * (people["job"] == "easy") - 10 * (people["sex"] == "women") + noise
+    worked = work_through(tmp_path, people, groups=["sex"], amount="pay", controls=["job"])
+    assert (worked.conclusion.verdict, worked.kinds["masked"].group) == ("cannot_say", "women")
+    assert float(worked.kinds["masked"].figures[0][1]) == pytest.approx(10, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("people", "keys", "verdict"),
+    [
+        (applicants(0.15), {}, "cannot_say"),
+        (applicants(0.15), {"hide_counts_under": 11}, "cannot_say"),
+        # Six points are inside the target, and 0.4 of the other group's rate in the hard job.
+        (applicants(0.06, rates=(0.1, 0.22)), {}, "cannot_say"),
+        (applicants(0.05, rates=(0.6, 0.7)), {}, "no_gap_found"),
+        (applicants(0, easy=(0.5, 0.5)), {}, "no_gap_found"),
+        (
+            applicants(0.15),
+            {"targets": {"selection_rate": 0.2}, "limits": {"impact_warning": 0.7}},
+            "no_gap_found",
+        ),
+    ],
+)
+def test_only_a_hidden_gap_past_a_limit_stops_a_check(people, keys, verdict):
+    assert audit_lib.check(people, **KEYS, strata=["job"], **keys).verdict == verdict
+
+
+@pytest.mark.parametrize("held", ["controls", "strata"])
+def test_a_gap_that_goes_with_the_job_says_so_and_still_blocks(tmp_path, held):
+    worked = work_through(tmp_path, applicants(0, easy=(0.25, 0.75)), **KEYS, **{held: ["job"]})
+    assert worked.conclusion.verdict == "do_not_deploy" and "masked" not in worked.kinds
+    assert worked.kinds["gap"].cause.startswith("The gap goes with job")
