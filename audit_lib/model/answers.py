@@ -13,6 +13,8 @@ from audit_lib.params.schema import Params
 from audit_lib.text import as_text, listed, plural
 
 _OUTPUT_NAMES = ("score", "probability", "prediction", "decision")
+_DECIDED, _MOST_DECISIONS = ("decision", "prediction", "label", "class"), 10
+_OTHER_WORDS = re.compile(r"(?<![a-z])(id|error|status|version|count|time)(?![a-z])")
 _OUTPUT_WORDS = re.compile(r"score|prob|pred|decision|label|class|output|result|^(0|p|y_?hat|value)$")
 
 
@@ -85,6 +87,8 @@ class Scorer:
             return self._second(array.astype(float))
         if array.size != count:
             raise self._bad(f"returned an array of shape {array.shape}", "Return the positive class's column")
+        if array.dtype == object and any(isinstance(value, dict | list) for value in array.flat):
+            raise self._bad("returned nested records or lists", "Return one plain value a row")
         return pd.Series(array.ravel()).infer_objects()
 
     def _require_named(self, records: pd.DataFrame) -> None:
@@ -92,7 +96,7 @@ class Scorer:
         params, (field, *others) = self._params, list(map(_key, records.columns)) or [""]
         own = spellings_of([name for name in (params.label, params.decision, params.score) if name])
         own |= YES | spellings_of([*params.decision_positive, *params.label_positive])
-        if not (others or field in own or _OUTPUT_WORDS.search(field)):
+        if not (others or field in own or (_OUTPUT_WORDS.search(field) and not _OTHER_WORDS.search(field))):
             raise self._bad(
                 f"returned records whose only field is {field!r}",
                 "Return plain values, or call the field `score` or `decision`",
@@ -101,11 +105,33 @@ class Scorer:
     def _from_named(self, answer: pd.DataFrame) -> Any:
         columns = {_key(column): column for column in answer.columns}
         if named := [columns[name] for name in _OUTPUT_NAMES if name in columns]:
+            self._require_agreement(
+                answer[named[0]], [answer[columns[one]] for one in _DECIDED if one in columns]
+            )
             return answer[named[0]]
         if len(columns) == 1 or isinstance(answer.columns, pd.RangeIndex):
             return answer
         chosen = positive_classes(list(answer.columns), self._name, self._params)
         return answer.loc[:, chosen].sum(axis=1, skipna=False)
+
+    def _require_agreement(self, first: pd.Series, beside: list[pd.Series]) -> None:
+        """Scores are cut at 0.5 by default, which must not overrule a decision that comes with them."""
+        params = self._params
+        if params.kind != "decision" or params.decision or has_cut(params) or first.dtype.kind != "f":
+            return
+        for values in (one for one in beside if one.name != first.name and one.notna().all()):
+            keys = set(map(_key, values.astype(str).unique()))
+            wanted = spellings_of(params.decision_positive or params.label_positive)
+            if is_yes_no(keys) and not wanted & (YES | NO):
+                wanted = YES
+            if len(keys) > _MOST_DECISIONS or not (keys & wanted or is_yes_no(keys)):
+                continue
+            decided = values.astype(str).map(_key).isin(wanted)
+            if ((decided != (first >= 0.5)) & ((first - 0.5).abs() > 0.005)).any():
+                raise self._bad(
+                    f"returned a {values.name!r} that is not its {first.name!r} cut at 0.5",
+                    f"Give its cut as `threshold`, or return only {values.name!r}",
+                )
 
     def _second(self, matrix: np.ndarray) -> pd.Series:
         """Two unnamed columns are the probabilities of a negative and a positive decision."""

@@ -146,10 +146,28 @@ def test_a_silent_or_trickling_server_times_out(server, manner):
         connect(server, timeout=0.5, retries=0).score(ROWS)
 
 
-@pytest.mark.parametrize("field", ["a", "id", "status", "no"])
+@pytest.mark.parametrize("field", ["a", "id", "status", "no", "prediction_id", "error_score"])
 def test_a_record_of_one_unknown_field_is_no_decision(server, field):
     server.shape = lambda scores: [{field: 1} for _ in scores]
     with pytest.raises(InputError, match=f"only field is '{field}'"):
+        connect(server).score(ROWS)
+
+
+@pytest.mark.parametrize("answer", [{"score": {"a": 1}}, [{"a": 1}]])
+def test_a_nested_answer_is_named(server, answer):
+    server.shape = lambda scores: [answer for _ in scores]
+    with pytest.raises(InputError, match="nested records"):
+        connect(server).score(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("field", "yes", "no"), [("decision", 1, 0), ("label", "yes", "no"), ("prediction", True, False)]
+)
+def test_a_default_cut_never_overrules_the_decision_beside_a_score(server, field, yes, no):
+    server.shape = lambda scores: [{"score": 0.7, field: yes} for _ in scores]
+    assert set(connect(server).score(ROWS)) == {0.7}
+    server.shape = lambda scores: [{"score": 0.7, field: no} for _ in scores]
+    with pytest.raises(InputError, match=f"'{field}' that is not its 'score' cut at 0.5"):
         connect(server).score(ROWS)
 
 
