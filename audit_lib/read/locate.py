@@ -41,7 +41,9 @@ def locate(source: str | os.PathLike[str]) -> Location:
 
 def _chosen(name: str, root: Path, files: list[Path], *, everything: bool) -> Location:
     """A versioned table's log may lie above the folder or pattern that was named."""
-    above = {folder for parent in {file.parent for file in files} for folder in (parent, *parent.parents)}
+    parents = {file.parent for file in files}
+    parents |= {parent.resolve() for parent in parents}
+    above = {folder for parent in parents for folder in (parent, *parent.parents)}
     refuse_versioned(name, (log for folder in above for each in VERSION_LOGS for log in folder.glob(each)))
     return chosen(name, root, files, everything=everything)
 

@@ -51,9 +51,10 @@ def test_parquet_files_that_lack_a_column_give_a_warning(opened, tmp_path):
 
 
 @pytest.mark.parametrize("log", ["metadata/00001-a.metadata.json", "_delta_log/0.json"])
-@pytest.mark.parametrize("source", ["table", "table/data", "table/**/*.csv", "."])
+@pytest.mark.parametrize("source", ["table", "table/data", "table/**/*.csv", ".", "link"])
 def test_a_versioned_table_is_refused_however_it_is_named(opened, write, tmp_path, log, source):
     write("{}", f"table/{log}"), write("g,p\na,1\n", "table/data/0.csv")
+    (tmp_path / "link").symlink_to(tmp_path / "table/data")
     with pytest.raises(InputError, match="deleted rows"):
         opened(tmp_path / source)
 
