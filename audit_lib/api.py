@@ -73,6 +73,8 @@ def _names_classes(predictions: pd.Series) -> bool:
 def check_with(data: Any, params: CheckParams) -> Audit:
     if data is None:
         raise InputError("data: name the file to audit.")
+    if getattr(params, "model", None) and not params.logged:
+        raise InputError("model: `check` audits recorded decisions. To call a model, use `bias-audit run`.")
     require_decisions(params)
     table = open_table(data, params)
     for column in params.types:

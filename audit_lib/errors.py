@@ -29,7 +29,10 @@ def room_to_write(place: object = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        reasons = map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+        reasons = [
+            *map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+            "No usable temporary directory",
+        ]
         reason = next((reason for reason in reasons if reason in str(error)), None)
         if reason is None or str(error).startswith("The disk is full"):
             raise
