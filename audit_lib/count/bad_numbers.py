@@ -7,6 +7,7 @@ from audit_lib.count.keys import MOST_PEOPLE, numeric_columns
 from audit_lib.errors import InputError, quoted
 from audit_lib.params.schema import CheckParams
 from audit_lib.read.table import Table
+from audit_lib.text import fold
 
 # flag: the parameter, and what is wrong with its column
 _FAULTS = {
@@ -32,10 +33,17 @@ def refuse_bad_numbers(keys: pa.Table, table: Table, params: CheckParams) -> Non
             values = keys[f"unreadable{index}"]
             values = (values if parameter == "filter" else values.filter(kept)).drop_null()
             if len(values):
+                way_out = (
+                    "Correct those, list them under `missing`, or state the decimal mark with `decimal`."
+                )
+                if fold(column) in map(fold, table.labelled):
+                    way_out = (
+                        "Those are value labels. Where their codes are real values, call the column a "
+                        "`number` in `types`. List under `missing` only those that mean no answer."
+                    )
                 raise InputError(
                     f"{parameter}: column {column!r} of {table.name} must hold numbers, but holds "
-                    f"{quoted(sorted(values.unique().to_pylist()), 5)}. Correct those, list them under "
-                    "`missing`, or state the decimal mark with `decimal`."
+                    f"{quoted(sorted(values.unique().to_pylist()), 5)}. {way_out}"
                 )
     if params.count and (keys["bad_count"].to_numpy() & kept).any():
         if params.selected:

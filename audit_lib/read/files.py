@@ -1,6 +1,7 @@
 """Read each file by its format, and stack several into one table."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from duckdb import DuckDBPyRelation
@@ -67,13 +68,21 @@ def _stacked(parts: dict[str, Part], named: list[str]) -> Part:
     for part in parts.values():
         header |= {fold(column): column for column in part.header if fold(column) not in header}
     header = {key: column for key, column in header.items() if key not in map(fold, clashes)}
+    labelled = {fold(column): column for part in parts.values() for column in part.labelled}
+    for (name, part), column in product(parts.items(), named):
+        if fold(column) in (labelled.keys() & map(fold, part.header)) - set(map(fold, part.labelled)):
+            raise InputError(
+                f"{name} lacks the value labels that other files have for {column!r}. Add them, or keep its "
+                "codes by calling it a `number` in `types`."
+            )
     aligned = [_aligned(part, name, header, named) for name, part in parts.items()]
     return Part(
         saved(_union(aligned)),
         list(header.values()),
         tuple(note for part in parts.values() for note in part.notes),
-        tuple(warning for part in parts.values() for warning in part.warnings),
+        tuple(dict.fromkeys(warning for part in parts.values() for warning in part.warnings)),
         clashes,
+        tuple(labelled.values()),
     )
 
 

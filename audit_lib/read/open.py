@@ -85,5 +85,6 @@ def _table(part: Part, name: str, params: CheckParams) -> Table:
         notes=part.notes,
         warnings=part.warnings,
         clashes=part.clashes,
+        labelled=part.labelled,
     )
     return with_notations(table, columns_named(params))

@@ -15,13 +15,17 @@ MOST_COLUMNS = 5000
 
 @dataclass(frozen=True)
 class Part:
-    """`header` holds the source's own name for each column of `rows`, which may be blank or repeated."""
+    """`header` holds the source's own name for each column of `rows`, which may be blank or repeated.
+
+    The `labelled` columns are read by their value labels.
+    """
 
     rows: DuckDBPyRelation
     header: Sequence[str]
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     clashes: tuple[str, ...] = ()
+    labelled: tuple[str, ...] = ()
 
 
 def check_width(columns: int, name: str) -> None:

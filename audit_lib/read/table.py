@@ -61,7 +61,7 @@ class Table:
     first ids that are `missing` from the log or `extra` in it. `clashes` are names that several different
     columns bear. `copies` are local copies of remote `files`. `identity` stands in for a hash on Spark.
     `dtypes` has the columns whose source records a type. `types` is the params', by folded name.
-    `in_memory` marks a frame that needs no reading.
+    `in_memory` marks a frame that needs no reading, and `labelled` the columns read by their value labels.
     """
 
     frame: nw.LazyFrame[Any]
@@ -81,6 +81,7 @@ class Table:
     dtypes: Mapping[str, Dtype] = field(default_factory=dict, repr=False)
     types: Mapping[str, str] = field(default_factory=dict, repr=False)
     in_memory: bool = False
+    labelled: tuple[str, ...] = field(default=(), repr=False)
 
     def with_types(self, types: Mapping[str, str]) -> Self:
         """With these too, for the columns that have no entry in `types` yet."""

@@ -19,7 +19,7 @@ from audit_lib.read.selected import split_selected
 from audit_lib.read.table import Table
 from audit_lib.store.folder import Run
 
-_DESCRIPTION = ("name", "decimal", "missing", "notes", "warnings", "notations", "dtypes", "types")
+_DESCRIPTION = ("name", "decimal", "missing", "notes", "warnings", "notations", "dtypes", "types", "labelled")
 
 
 def store(run: Run, name: str, table: Table) -> Table:

@@ -27,6 +27,7 @@ from audit_lib.read.fingerprint import fingerprint
 from audit_lib.read.named import columns_named
 from audit_lib.read.open import open_table
 from audit_lib.read.table import Table
+from audit_lib.read.value_labels import model_doubts
 from audit_lib.store.datasets import describe, on_spark, store
 from audit_lib.store.folder import Run, read_json, write_json
 from audit_lib.store.sharing import ROW_NUMBER, remember_people
@@ -120,7 +121,7 @@ def _edited(run: Run, frame: pd.DataFrame) -> Table:
         # Its rows no longer line up with the source's, so the source's hash would mislead.
         run.record(data=source["name"], data_sha256=_hash(frame))
     uneven, doubts = dropped_rows(run, frame, numbered=numbered)
-    run.update_manifest(dropped=doubts)
+    run.update_manifest(doubts=doubts)
     notes, warnings = (
         (*source.get("notes", ()), note),
         (*source.get("warnings", ()), *table.warnings, *uneven),
@@ -130,7 +131,7 @@ def _edited(run: Run, frame: pd.DataFrame) -> Table:
 
 def keep_rows(run: Run, rows: Table | pd.DataFrame) -> Table:
     """Number the rows, mark those that will train a reference model, and store the columns in use."""
-    run.drop_from_manifest("dropped")
+    run.update_manifest(doubts=model_doubts(rows.labelled, run.params) if isinstance(rows, Table) else [])
     params, table = run.params, rows if isinstance(rows, Table) else _edited(run, rows)
     table = with_names_swapped(table, params)
     names = [

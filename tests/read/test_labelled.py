@@ -7,7 +7,7 @@ import pyreadstat
 import pytest
 
 from audit_lib import InputError, check
-from tests.support import one
+from tests.support import one, work_through
 
 # 10 of 40 women and 30 of 40 men are hired. A 1 is a no.
 CODES = pd.DataFrame({"sex": [1.0] * 40 + [2.0] * 40, "hired": [2.0] * 10 + [1.0] * 40 + [2.0] * 30})
@@ -46,6 +46,93 @@ def test_labels_name_the_groups_and_the_yes_whatever_the_file_is_called(tmp_path
 )
 def test_params_may_speak_of_codes_or_of_labels(tmp_path, keys, group, expected):
     assert rate(spss(tmp_path / "a.sav"), group, **keys) == expected
+
+
+PENDING = pd.concat([CODES, pd.DataFrame({"sex": [2.0] * 80 + [9.0] * 40, "hired": [9.0] * 80 + [1.0] * 40})])
+MORE = {"sex": LABELS["sex"] | {9: "Won't tell"}, "hired": LABELS["hired"] | {9: "Pending"}}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *({"missing": [name], "decision_positive": yes} for name in ("9", "Pending") for yes in ("Yes", 2)),
+        *({"filter": f"hired != {name}"} for name in ("9", "Pending")),
+        {"filter": "hired != 9", "decision_positive": "Yes"},
+    ],
+)
+def test_a_code_is_left_out_as_its_label_is(tmp_path, keys):
+    assert rate(spss(tmp_path / "a.sav", PENDING, variable_value_labels=MORE), "Masculin", **keys) == 0.75
+
+
+@pytest.mark.parametrize("name", ["9", "Won't tell"])
+def test_a_non_answer_by_code_or_label_is_no_group(tmp_path, name):
+    path = spss(tmp_path / "a.sav", PENDING, variable_value_labels=MORE)
+    rates = check(path, groups="sex", decision="hired", missing=["Pending"], non_answers=[name]).all_rates
+    assert set(rates["group"][~rates["unspecified"]]) == {"Féminin", "Masculin"}
+
+
+def test_a_condition_of_an_own_metric_may_name_a_code(tmp_path):
+    labels = LABELS | {"asked": LABELS["hired"]}
+    path = spss(
+        tmp_path / "a.sav", CODES.assign(told=1.0, asked=CODES["hired"]), variable_value_labels=labels
+    )
+    own = {"heard": {"of": "told", "among": "asked != 1", "worse": "lower"}}
+    rates = check(path, groups="sex", decision="hired", own_metrics=own).rates
+    assert one(rates, group="Féminin", metric="heard")["denominator"] == 10
+
+
+@pytest.mark.parametrize("keys", [{"filter": "hired in [0, 1]"}, {"types": {"hired": "number"}}])
+def test_a_zero_that_means_yes_is_never_read_as_a_no(tmp_path, keys):
+    labels = LABELS | {"hired": {0: "Yes", 1: "No"}}
+    path = spss(tmp_path / "a.sav", CODES.replace({"hired": {2: 0}}), variable_value_labels=labels)
+    assert rate(path, "Féminin") == rate(path, "Féminin", decision_positive=0, **keys) == 0.25
+    with pytest.raises(InputError, match="the code 0 means 'Yes'"):
+        rate(path, "Féminin", **keys)
+
+
+def test_files_that_are_labelled_unlike_are_refused(tmp_path):
+    spss(tmp_path / "jan.sav"), spss(tmp_path / "feb.sav", variable_value_labels={"sex": LABELS["sex"]})
+    with pytest.raises(
+        InputError, match=r"feb\.sav lacks the value labels that other files have for 'hired'"
+    ):
+        rate(tmp_path, "Féminin", decision_positive="Yes")
+    assert rate(tmp_path, "Féminin", decision_positive=2, types={"hired": "number"}) == 0.25
+
+
+def test_labelled_scores_are_refused_for_their_labels(tmp_path):
+    path = spss(tmp_path / "a.sav", variable_value_labels={"hired": {2: "Best"}})
+    keys = {"decision": None, "score": "hired", "threshold": 2}
+    with pytest.raises(InputError, match="Those are value labels"):
+        rate(path, "1", **keys)
+    assert rate(path, "1", **keys, types={"hired": "number"}) == 0.25
+
+
+def test_codes_that_share_a_label_are_warned_of(tmp_path, opened):
+    path = spss(tmp_path / "a.sav", variable_value_labels=LABELS | {"sex": {1: "Any", 2: "Any"}})
+    assert "audited as one group" in opened(path, groups=["sex"]).warnings
+
+
+@pytest.mark.parametrize(
+    ("kind", "verdict"), [(None, "cannot_say"), ("number", "do_not_deploy"), ("text", "no_gap_found")]
+)
+def test_a_model_that_may_expect_codes_is_not_cleared_on_labels(tmp_path, kind, verdict):
+    (tmp_path / "rule.py").write_text("def hire(rows):\n    return (rows['job'] == 2) | (rows['test'] > 0)\n")
+    frame = pd.DataFrame({"sex": [1.0, 2] * 2000, "job": [1.0, 2] * 2000, "test": [0.0, 0, 1, 1] * 1000})
+    path = spss(tmp_path / "a.sav", frame, variable_value_labels={"job": {1: "Clerk", 2: "Manager"}})
+    keys = {
+        "model": f"{tmp_path}/rule.py:hire",
+        "features": ["job", "test"],
+        "types": {"job": kind} if kind else {},
+    }
+    worked = work_through(tmp_path, data=str(path), groups=["sex"], **keys)
+    assert worked.conclusion.verdict == verdict
+    assert ("may expect the codes" in worked.report) == (kind is None)
+
+
+def test_a_transport_file_cut_short_is_refused(tmp_path, write):
+    pyreadstat.write_xport(CODES, str(path := tmp_path / "a"))
+    with pytest.raises(InputError, match="ends in the middle of a record"):
+        rate(write(path.read_bytes()[:-100]), "1", decision_positive=2)
 
 
 def test_a_labelled_code_among_amounts_is_never_an_amount(tmp_path, opened):
