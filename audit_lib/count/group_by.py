@@ -50,7 +50,7 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
 
     # The first rows show a wrong column before a long scan does. In a small table they are all the rows.
     peek, bins = "score" in keys or not table.in_memory, None
-    cells = collect(_counted(table.frame.head(_FIRST_ROWS) if peek else table.frame, keys, *summed), table)
+    cells = _cells(table, table.frame.head(_FIRST_ROWS) if peek else table.frame, keys, *summed)
     if (seen := cells["rows"].to_numpy().sum()) >= _FIRST_ROWS:
         _refuse_early(cells, table, params)
     if peek and seen == _FIRST_ROWS:
@@ -60,7 +60,7 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
             ).aggregate([])
             few = len(cells["score"].unique()) <= MOST_BINS
             keys["score"], bins = score_key(table, params, few_scores=few, cells=len(others))
-        cells = collect(_counted(table.frame, keys, *summed).head(MOST_CELLS + 1), table)
+        cells = _cells(table, table.frame, keys, *summed)
     refuse_many_cells(len(cells))
 
     counts, kept = clean(cells, table, params, numbers=measured.numbers)
@@ -116,10 +116,16 @@ def require_decisions(params: CheckParams) -> None:
         )
 
 
-def _counted(
-    frame: nw.LazyFrame, keys: dict[str, nw.Expr], columns: dict[str, nw.Expr], sums: dict[str, nw.Expr]
-) -> nw.LazyFrame:
-    return frame.select(**keys, **columns).group_by(*keys).agg(**{"n": nw.len(), **sums}, rows=nw.len())
+def _cells(
+    table: Table,
+    rows: nw.LazyFrame,
+    keys: dict[str, nw.Expr],
+    columns: dict[str, nw.Expr],
+    sums: dict[str, nw.Expr],
+) -> pa.Table:
+    """No more are brought back than it takes to tell that there are too many."""
+    cells = rows.select(**keys, **columns).group_by(*keys).agg(**{"n": nw.len(), **sums}, rows=nw.len())
+    return collect(cells.head(MOST_CELLS + 1), table)
 
 
 def _refuse_early(cells: pa.Table, table: Table, params: CheckParams) -> None:
