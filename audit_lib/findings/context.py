@@ -1,6 +1,7 @@
 """What every writer of findings reads."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from audit_lib.diagnose.diagnosis import Diagnosis, rows_of
-from audit_lib.findings.record import Finding
+from audit_lib.findings.record import Finding, evidence
 from audit_lib.findings.words import Words, upper_first
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.harms import ranked_breaches, worse_first
@@ -58,6 +59,23 @@ class Context:
     def gaps(self) -> pd.DataFrame:
         """Every comparison of two groups, with the worse off as `group`."""
         return worse_first(self.audit.comparisons)
+
+    @cached_property
+    def unsaid(self) -> set[str]:
+        """The names that are no group."""
+        rates = self.audit.all_rates
+        return set(rates["group"][rates["unspecified"]])
+
+    @property
+    def like_for_like(self) -> list[tuple[pd.DataFrame, Sequence[str], list[str]]]:
+        """Each table of gaps among people who are alike, with the columns held equal and its evidence."""
+        by_controls = self.params.controls, evidence(MECHANISMS_NOTEBOOK, "controls", "adjusted")
+        by_strata = self.audit.strata, evidence(GAPS_NOTEBOOK, "audit", "stratified")
+        return [
+            (self.diagnosis.adjusted, *by_controls),
+            (self.audit.stratified, *by_strata),
+            (self.audit.stratified_others, *by_strata),
+        ]
 
     @cached_property
     def labelled(self) -> Audit:

@@ -88,9 +88,8 @@ def _pattern(context: Context, gap: Finding, pattern: str) -> Any:
 
 def _goes_with(context: Context, gap: Finding) -> list[str]:
     """The `controls` or `strata` at which the gap is gone."""
-    audit, pair = context.audit, {gap.group, gap.reference}
-    tables = (context.diagnosis.adjusted, audit.stratified, audit.stratified_others)
-    for table, held in zip(tables, (context.params.controls, audit.strata, audit.strata), strict=True):
+    pair = {gap.group, gap.reference}
+    for table, held, _ in context.like_for_like:
         rows = [row for row in rows_of(table, attribute=gap.attribute) if {row.group, row.reference} == pair]
         gone = all(row.reading == "vanishes" and not getattr(row, "strata_differ", False) for row in rows)
         if rows and gone and gap.metric == "selection_rate":

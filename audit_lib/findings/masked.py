@@ -3,30 +3,24 @@
 from typing import Any
 
 from audit_lib.diagnose.diagnosis import rows_of
-from audit_lib.findings.context import GAPS_NOTEBOOK, MECHANISMS_NOTEBOOK, Context
-from audit_lib.findings.record import Finding, evidence
+from audit_lib.findings.context import Context
+from audit_lib.findings.record import Finding
 from audit_lib.measure.sums import where_of
 from audit_lib.measure.wording import amounts
 
 
 def masked_findings(context: Context, known: list[Finding]) -> list[Finding]:
     """One an attribute, unless a `known` gap is against the same group. Each stops a pass."""
-    audit, params = context.audit, context.params
-    unsaid = set(audit.all_rates["group"][audit.all_rates["unspecified"]])
     told = {(one.attribute, one.group) for one in known if one.kind == "gap"}
-    by_strata = audit.strata, evidence(GAPS_NOTEBOOK, "audit", "stratified")
     findings: dict[str, Finding] = {}
-    for table, held, links in (
-        (context.diagnosis.adjusted, params.controls, evidence(MECHANISMS_NOTEBOOK, "controls", "adjusted")),
-        (audit.stratified, *by_strata),
-        (audit.stratified_others, *by_strata),
-    ):
+    for table, held, links in context.like_for_like:
         rows = [row for row in rows_of(table) if isinstance(getattr(row, "masked_group", None), str)]
         for row in sorted(rows, key=lambda row: row.p_value):
             if row.masked_group != row.group:
                 row = row._replace(group=row.reference, reference=row.group)
             new = row.attribute not in findings and (row.attribute, row.group) not in told
-            if new and row.attribute in params.groups and unsaid.isdisjoint((row.group, row.reference)):
+            named = context.unsaid.isdisjoint((row.group, row.reference))
+            if new and named and row.attribute in context.params.groups:
                 part = context.within(None, where_of(row)[1] or None)
                 findings[row.attribute] = _finding(part, row, part.words.columns(held), links)
     return list(findings.values())

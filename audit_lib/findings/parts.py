@@ -241,8 +241,7 @@ def _strata(context: Context) -> list[Finding]:
         & rows["attribute"].isin(context.params.groups)
         & rows["worst_stratum"].notna()
     ]
-    unsaid = set(audit.all_rates["group"][audit.all_rates["unspecified"]])
-    rows = rows[~rows["group"].isin(unsaid)].sort_values("worst_p").drop_duplicates("attribute")
+    rows = rows[~rows["group"].isin(context.unsaid)].sort_values("worst_p").drop_duplicates("attribute")
     findings = []
     for row in tuples(rows):
         other = row.reference if row.worst_group == row.group else row.group

@@ -34,6 +34,11 @@ def blanks_follow(counts: Counts, truth: str) -> str | None:
     )
 
 
+def too_little_left(whole: np.ndarray, kept: np.ndarray, min_count: int) -> np.ndarray:
+    """Which groups were large enough to audit, and have lost most of their people and are so no longer."""
+    return (whole >= min_count) & (kept < np.minimum(whole / 2, min_count))
+
+
 def lost_groups(counts: Counts, params: CheckParams) -> list[str]:
     """A warning where blanks take most of a group that was large enough to audit."""
     fates, people = counts.exclusions, counts.facts["n"].to_numpy()
@@ -54,7 +59,7 @@ def lost_groups(counts: Counts, params: CheckParams) -> list[str]:
         )
         audited, missing = (np.bincount(codes, weights, len(names)) for weights in (people, unlabelled))
         whole = audited + undecided
-        gone = (whole >= params.min_count) & (audited - missing < np.minimum(whole / 2, params.min_count))
+        gone = too_little_left(whole, audited - missing, params.min_count)
         lost += [f"{attribute} {name}" for name in names[gone] if name not in counts.non_answers]
         judged = (whole >= params.min_count) & ~names.isin(counts.non_answers)
         if (params.kind != "decision" or params.twins) and judged.sum() > 1:
@@ -125,5 +130,6 @@ def uneven_exclusions(exclusions: pd.DataFrame, params: CheckParams) -> list[str
                 figures = f" ({percent(own[0] / own[1])} against {percent(rest[0] / rest[1])} of the rest)"
                 text = f"{attribute} {group}{'' if params.hide_counts_under else figures}"
                 tests.append((two_rates_p(*np.array([*own, *rest], dtype=float)) * len(read), text))
-    uneven = [text for p, text in sorted(tests) if p * exclusions["attribute"].nunique() <= ALPHA]
+    attributes = exclusions["attribute"].nunique()
+    uneven = [text for p, text in sorted(tests) if p * attributes <= ALPHA]
     return [f"Exclusions differ by group, and fall most on {listed(uneven, 4)}."] if uneven else []

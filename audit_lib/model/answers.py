@@ -120,13 +120,13 @@ class Scorer:
         if params.kind != "decision" or params.decision or has_cut(params) or first.dtype.kind != "f":
             return
         for values in (one for one in beside if one.name != first.name and one.notna().all()):
-            keys = set(map(_key, values.astype(str).unique()))
-            wanted = spellings_of(params.decision_positive or params.label_positive)
-            if is_yes_no(keys) and not wanted & (YES | NO):
-                wanted = YES
+            codes, distinct = pd.factorize(values.astype(str))
+            read = [_key(value) for value in distinct]
+            keys = set(read)
+            wanted = _yeses(keys, params.decision_positive or params.label_positive)
             if len(keys) > _MOST_DECISIONS or not (keys & wanted or is_yes_no(keys)):
                 continue
-            decided = values.astype(str).map(_key).isin(wanted)
+            decided = np.array([key in wanted for key in read], dtype=bool)[codes]
             if ((decided != (first >= 0.5)) & ((first - 0.5).abs() > 0.005)).any():
                 raise self._bad(
                     f"returned a {values.name!r} that is not its {first.name!r} cut at 0.5",
@@ -167,10 +167,9 @@ class Scorer:
     def _decisions(self, values: pd.Series) -> np.ndarray:
         codes, distinct = pd.factorize(values)
         keys = [_key(value) for value in distinct]
-        plain, wanted = is_yes_no(set(keys)), spellings_of(self._params.decision_positive)
-        if plain and not wanted & (YES | NO):
-            wanted = YES
-        wanted = wanted or spellings_of(self._params.label_positive)
+        wanted = _yeses(set(keys), self._params.decision_positive) or spellings_of(
+            self._params.label_positive
+        )
         chosen = np.array([key in wanted for key in keys])
         self._seen_positive |= bool(chosen.any())
         if not wanted or (len(set(keys)) > 1 and not self._seen_positive):
@@ -188,6 +187,12 @@ def require_features(name: str, params: Params) -> tuple[str, ...]:
     if not params.features:
         raise InputError(f"features: {name} does not say which columns it takes. List them, in its order.")
     return tuple(params.features)
+
+
+def _yeses(keys: set[str], positive: Sequence[str]) -> set[str]:
+    """The keys that are positive. A plain yes is, unless `positive` takes a side on yes and no itself."""
+    wanted = spellings_of(positive)
+    return YES if is_yes_no(keys) and not wanted & (YES | NO) else wanted
 
 
 def _key(value: Any) -> str:

@@ -1,6 +1,5 @@
 """Whose rows an analyst left out in notebook 01."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from audit_lib.count.exclusions import AUDITED
 from audit_lib.count.group_by import count_rows
 from audit_lib.count.keys import setting_for
 from audit_lib.errors import InputError
-from audit_lib.measure.blanks import uneven_exclusions
+from audit_lib.measure.blanks import too_little_left, uneven_exclusions
 from audit_lib.params.schema import CheckParams
 from audit_lib.read.open import open_table
 from audit_lib.store.folder import Run
@@ -37,17 +36,21 @@ def dropped_rows(run: Run, frame: pd.DataFrame, *, numbered: bool) -> tuple[list
         return [], []
     left, records, gone = given[given.index.isin(frame.index)] if numbered else frame, [], []
     for name in params.groups:
-        with suppress(InputError):  # The analyst may have made the column, or mended it.
+        try:
             (before, unsaid), (after, _) = (_sizes(rows, name, params) for rows in (given, left))
-            for group, read in before.items() if after.index.isin(before.index).all() else ():
-                kept = np.minimum(after.get(group, 0), read)
-                records += [(name, group, AUDITED, kept, read), (name, group, "left out", read - kept, read)]
-                if (
-                    read >= params.min_count
-                    and kept < min(read / 2, params.min_count)
-                    and group not in unsaid
-                ):
-                    gone.append(f"{name} {group}")
+        except InputError:  # The analyst may have made the column, or mended it.
+            continue
+        if not after.index.isin(before.index).all():
+            continue
+        whole = before.to_numpy()
+        kept = np.minimum(after.reindex(before.index, fill_value=0).to_numpy(), whole)
+        for group, read, audited in zip(before.index, whole, kept, strict=True):
+            records += [
+                (name, group, AUDITED, audited, read),
+                (name, group, "left out", read - audited, read),
+            ]
+        lost = before.index[too_little_left(whole, kept, params.min_count)]
+        gone += [f"{name} {group}" for group in lost if group not in unsaid]
     said = "The analyst left out rows in the first notebook"
     if gone:
         return [], [
