@@ -30,7 +30,7 @@ def _sentence(schema: type[BaseModel], problem: Any) -> str:
     key = ".".join(path)
     if problem["type"] == "extra_forbidden":
         sections = (name for name in schema.model_fields if key in _keys_at(schema, [name]))
-        if section := next(sections, None) if len(path) == 1 else None:
+        if len(path) == 1 and (section := next(sections, None)):
             return f"Unknown parameter {key!r}. Put it under `{section}:`."
         return f"Unknown parameter {key!r}. {did_you_mean(path[-1], _keys_at(schema, path[:-1]), most=80)}"
     if problem["type"] == "value_error":

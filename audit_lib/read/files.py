@@ -1,7 +1,6 @@
 """Read each file by its format, and stack several into one table."""
 
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 from duckdb import DuckDBPyRelation
@@ -69,8 +68,9 @@ def _stacked(parts: dict[str, Part], named: list[str]) -> Part:
         header |= {fold(column): column for column in part.header if fold(column) not in header}
     header = {key: column for key, column in header.items() if key not in map(fold, clashes)}
     labelled = {fold(column): column for part in parts.values() for column in part.labelled}
-    for (name, part), column in product(parts.items(), named):
-        if fold(column) in (labelled.keys() & map(fold, part.header)) - set(map(fold, part.labelled)):
+    for name, part in parts.items():
+        bare = (labelled.keys() & map(fold, part.header)) - set(map(fold, part.labelled))
+        if column := next((one for one in named if fold(one) in bare), None):
             raise InputError(
                 f"{name} lacks the value labels that other files have for {column!r}. Add them, or keep its "
                 "codes by calling it a `number` in `types`."

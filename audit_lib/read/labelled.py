@@ -32,10 +32,11 @@ def read_labelled(path: Path, form: str, name: str, params: CheckParams) -> Part
             frame[column] = frame[column].astype("float32")
         if not (own := labels.get(column)):
             continue
-        read = readings(column, own, params)
+        as_codes = keeps_codes(column, own, params)
+        read = readings(column, own, params, as_codes=as_codes)
         frame[column] = frame[column].mask(frame[column].isin([code for code in read if read[code] is None]))
         codes = frame[column].dropna().unique().tolist()
-        worded += [] if keeps_codes(column, own, params) else [column]
+        worded += [] if as_codes else [column]
         if any(code in read for code in codes):
             words = {code: read.get(code) or as_text(code) for code in codes}
             frame[column] = frame[column].astype(object).map(words)

@@ -12,11 +12,11 @@ Labels = dict[Any, str]
 _OPPOSITES = {"0": ("yes", "y", "true"), "1": ("no", "n", "false")}
 
 
-def readings(column: str, labels: Labels, params: CheckParams) -> dict[Any, str | None]:
+def readings(column: str, labels: Labels, params: CheckParams, *, as_codes: bool) -> dict[Any, str | None]:
     """Each labelled code that is not read as written: its label, or None where `missing` names either."""
     named = _values_named(column, params)
     by_code = [code for code in labels if fold(as_text(code)) in named and not _is_label(code, labels)]
-    written = list(labels) if keeps_codes(column, labels, params) else by_code
+    written = labels if as_codes else dict.fromkeys(by_code)
     blank = set(map(fold, params.missing))
     gone = [code for code, label in labels.items() if blank & {fold(as_text(code)), fold(label)}]
     for code in (code for code in written if code not in gone):
