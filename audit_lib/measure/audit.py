@@ -13,6 +13,7 @@ from audit_lib.measure.blanks import blank_messages, lost_groups
 from audit_lib.measure.changes import change_table
 from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.judging import compare, with_references
+from audit_lib.measure.polarity import opposed_truths
 from audit_lib.measure.rates import find_data_gaps, group_rates, records_to_clear
 from audit_lib.measure.references import references_in
 from audit_lib.measure.scope import (
@@ -192,7 +193,7 @@ def assemble(
     doubts: Sequence[str] = (),
 ) -> Audit:
     """The verdicts, and what else follows from the rates and gaps. `doubts` are warnings that stop a pass."""
-    doubts = [*doubts, *lost_groups(counts, params)]
+    doubts = [*doubts, *lost_groups(counts, params), *opposed_truths(rates, params)]
     references = references_in(with_references(rates, params))
     twins = without_small_counts(twin_table(counts, references, params), rates, params.hide_counts_under)
     if params.swapped and len(twins):

@@ -30,7 +30,7 @@ def held_back(audit: Audit, attribute: str, params: CheckParams, plain: Plain | 
         case "one_decision":
             return "Everyone in a named group got the same decision."
         case "doubts":
-            return "Its gaps are inside their limits, but blanks or edits could hide one: see the warning."
+            return "Its gaps are inside their limits, but the data as read could hide one: see the warning."
         case "too_few":
             return _too_few(audit, attribute, params.min_count, None if audit.levels else plain)
         case "open":
