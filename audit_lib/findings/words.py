@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from audit_lib.count.labels import YES, spellings_of
 from audit_lib.measure.names import Names, Who
 from audit_lib.measure.wording import METRIC_NAMES, amounts, gap_text
 from audit_lib.metrics import METRICS
@@ -93,8 +94,15 @@ class Words(Names):
     def true(self, positive: int | bool, truth: str = "label") -> str:
         """Completes "those who …"."""
         side = "positive" if positive else "negative"
-        given = getattr(self.params.nouns, f"{truth}_{side}")
-        return str(given or f"had a {'yes' if positive else 'no'} for {self.truth(truth)}")
+        if given := getattr(self.params.nouns, f"{truth}_{side}"):
+            return str(given)
+        values = getattr(self.params, f"{truth}_positive")
+        keys = spellings_of(values) or YES
+        if keys in (YES, spellings_of(["no"])):
+            answer = "a yes" if bool(positive) == (keys == YES) else "a no"
+        else:
+            answer = ("" if positive else "anything but ") + " or ".join(f"“{value}”" for value in values)
+        return f"had {answer} for {self.truth(truth)}"
 
     def deserved(self, truth: str = "label") -> str:
         return self.true(not self.params.adverse, truth)

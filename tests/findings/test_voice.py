@@ -3,6 +3,7 @@
 import re
 
 import pandas as pd
+import pytest
 
 import audit_lib
 from audit_lib.diagnose.diagnosis import Diagnosis
@@ -39,6 +40,27 @@ def test_prose_uses_names_and_keys_stay_raw():
         *finding.echoes,
     ]
     assert not re.search(r"\b[FMgy]\b", " ".join(prose))
+
+
+@pytest.mark.parametrize(
+    ("yes", "no", "adverse", "said"),
+    [
+        (0, 1, False, "a no"),
+        ("No", "Yes", False, "a no"),
+        (0, 1, True, "a yes"),
+        ("yes", "no", False, "a yes"),
+        ("good", "bad", False, "“good”"),
+        ("bad", "good", True, "anything but “bad”"),
+        (2, 1, False, "“2”"),
+    ],
+)
+def test_those_who_deserved_better_are_named_by_the_value_that_they_have(yes, no, adverse, said):
+    table = confusion_rows(
+        M=(840, 160, 200, 800), F=(840, 160, 600, 400) if adverse else (480, 320, 120, 1080)
+    )
+    table["y"] = table["y"].map({1: yes, 0: no})
+    conclusion = concluded(table, label="y", label_positive=yes, adverse=adverse)
+    assert conclusion.findings[0].claim.startswith(f"Among those who had {said} for “y”")
 
 
 def test_a_comma_in_a_name_does_not_read_as_two_groups():
