@@ -123,14 +123,16 @@ class Scorer:
             codes, distinct = pd.factorize(values.astype(str))
             read = [_key(value) for value in distinct]
             keys = set(read)
-            wanted = _yeses(keys, params.decision_positive or params.label_positive)
+            # A predicted class is one of the label's own. A decision reads as it would with no score.
+            plain = _key(values.name) == "decision" and is_yes_no(keys)
+            wanted = _yeses(keys, params.decision_positive or (() if plain else params.label_positive))
             if len(keys) > _MOST_DECISIONS or not (keys & wanted or is_yes_no(keys)):
                 continue
             decided = np.array([key in wanted for key in read], dtype=bool)[codes]
             if ((decided != (first >= 0.5)) & ((first - 0.5).abs() > 0.005)).any():
                 raise self._bad(
                     f"returned a {values.name!r} that is not its {first.name!r} cut at 0.5",
-                    f"Give its cut as `threshold`, or return only {values.name!r}",
+                    f"Give the positive class's score with its `threshold`, or only {values.name!r}",
                 )
 
     def _second(self, matrix: np.ndarray) -> pd.Series:

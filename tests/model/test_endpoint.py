@@ -171,6 +171,16 @@ def test_a_default_cut_never_overrules_the_decision_beside_a_score(server, field
         connect(server).score(ROWS)
 
 
+def test_a_decision_beside_a_score_is_not_read_as_the_labels_class(server):
+    address = f"http://127.0.0.1:{server.server_port}/predict"
+    model = load_model(Params(model=address, features="x,job", label="default", label_positive=0))
+    server.shape = lambda scores: [{"score": 0.7, "decision": 1} for _ in scores]
+    assert set(model.score(ROWS)) == {0.7}
+    server.shape = lambda scores: [{"score": 0.7, "prediction": 1} for _ in scores]
+    with pytest.raises(InputError, match="the positive class's score"):
+        model.score(ROWS)
+
+
 def test_a_stopped_server(server):
     model = connect(server, retries=0)
     server.shutdown()
