@@ -82,9 +82,12 @@ def _delimited(spark: Any, path: str, delimiter: str, params: CheckParams) -> An
 
 def _is_versioned(spark: Any, path: str) -> bool:
     """Whether the folder, or any above it, holds a table's log. Braces list the patterns in one query."""
+    from pyspark.errors import AnalysisException
+
     above = [path[: slash.start()] for slash in re.finditer(r"(?<=[^:/])/", path)]
     for folder in (path, *reversed(above)):
-        with suppress(Exception):  # No match raises, and credentials may reach only the path itself.
+        # No match raises. Any other failure is excused only above the path, where credentials may not reach.
+        with suppress(AnalysisException if folder == path else Exception):
             if spark.read.format("binaryFile").load(f"{folder}/{{{','.join(VERSION_LOGS)}}}").inputFiles():
                 return True
     return False

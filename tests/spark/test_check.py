@@ -136,6 +136,18 @@ def test_a_folder_inside_a_versioned_table_is_refused(spark, connect_address, tm
         check(tmp_path / part, **keys)
 
 
+def test_a_log_that_cannot_be_listed_is_not_taken_for_none(spark, connect_address, tmp_path, monkeypatch):
+    from pyspark.errors.exceptions.connect import SparkConnectGrpcException
+
+    def refuse(rows):
+        raise SparkConnectGrpcException("listing was refused")
+
+    pd.DataFrame({"g": ["a", "b"] * 40, "d": [0, 0, 1, 1] * 20}).to_parquet(tmp_path / "0.parquet")
+    monkeypatch.setattr("pyspark.sql.connect.dataframe.DataFrame.inputFiles", refuse)
+    with pytest.raises(InputError, match="listing was refused"):
+        check(tmp_path, spark=connect_address, groups=["g"], decision="d")
+
+
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setattr("audit_lib.errors.find_spec", lambda module: None)
     with pytest.raises(InputError, match=r"pip install .*\[spark\]"):
