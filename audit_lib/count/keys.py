@@ -1,5 +1,6 @@
 """What the engine groups by, under names of our own so that users' names cannot clash with them."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 import narwhals as nw
@@ -53,7 +54,9 @@ def key_columns(table: Table, params: CheckParams) -> dict[str, nw.Expr]:
                 continue
             column = table.column(name, parameter)
             edges = setting_for(name, params.bands)
-            keys[f"{parameter}{index}"] = _band(table, column, edges) if edges else table.col(column)
+            keys[f"{parameter}{index}"] = (
+                _band(_for_bands(table, params), column, edges) if edges else table.col(column)
+            )
     if params.twins:
         table.column(params.twins, "twins")  # Before `cluster`, which it stands in for.
         # Twins are compared one by one, so those with different numbers must not share a cell.
@@ -73,7 +76,9 @@ def key_columns(table: Table, params: CheckParams) -> dict[str, nw.Expr]:
     for index, (parameter, name) in enumerate(numeric_columns(params)):
         column = table.column(name, parameter)
         if not table.schema[column].is_numeric():
-            keys[f"unreadable{index}"] = unreadable(table, column)
+            keys[f"unreadable{index}"] = unreadable(
+                _for_bands(table, params) if parameter == "bands" else table, column
+            )
     if params.count:
         people = people_of(table, params)
         keys["bad_count"] = ((people < 0) | (people != people.floor())).fill_null(True)
@@ -104,6 +109,11 @@ def failed_filter(table: Table, params: CheckParams) -> nw.Expr:
         kept = meets(table, condition, "filter", day_first=params.day_first)
         failed = nw.when(~kept).then(nw.lit(index)).otherwise(failed)
     return failed
+
+
+def _for_bands(table: Table, params: CheckParams) -> Table:
+    """A value listed under `non_answers`, such as an age of 999, is in no band."""
+    return replace(table, missing=(*table.missing, *params.non_answers)) if params.non_answers else table
 
 
 def _band(table: Table, column: str, edges: list[float]) -> nw.Expr:

@@ -6,6 +6,7 @@ from typing import Any
 from audit_lib.errors import InputError
 from audit_lib.params.schema import CheckParams, Params
 from audit_lib.read.named import conditions_of
+from audit_lib.read.refusals import reads_as_refusal
 from audit_lib.text import as_text, fold, listed
 
 Labels = dict[Any, str]
@@ -16,7 +17,8 @@ def readings(column: str, labels: Labels, params: CheckParams, *, as_codes: bool
     """Each labelled code that is not read as written: its label, or None where `missing` names either."""
     named = _values_named(column, params)
     by_code = [code for code in labels if fold(as_text(code)) in named and not _is_label(code, labels)]
-    written = labels if as_codes else dict.fromkeys(by_code)
+    refusals = _refusals(column, labels, params) if as_codes else {}
+    written = [code for code in (labels if as_codes else by_code) if code not in refusals]
     blank = set(map(fold, params.missing))
     gone = [code for code, label in labels.items() if blank & {fold(as_text(code)), fold(label)}]
     for code in (code for code in written if code not in gone):
@@ -25,13 +27,42 @@ def readings(column: str, labels: Labels, params: CheckParams, *, as_codes: bool
             raise InputError(f"{column}: {label!r} is also read as its code, {text}. Name it one way only.")
         if fold(label) in _OPPOSITES.get(text, ()) and _is_plain_answer(column, params):
             raise InputError(f"{column}: the code {text} means {label!r}. Name its labels, not its codes.")
-    return {code: label for code, label in labels.items() if code not in written} | dict.fromkeys(gone)
+    read = {code: label for code, label in labels.items() if code not in written}
+    return read | refusals | dict.fromkeys(gone)
+
+
+def _refusals(column: str, labels: Labels, params: CheckParams) -> dict[Any, str | None]:
+    """Among an attribute's codes, those labelled "did not say" keep their labels, or among numbers are blank.
+
+    A model that takes the column is given it as it is.
+    """
+    named, listed_as = _values_named(column, params), set(map(fold, params.non_answers))
+    is_input = isinstance(params, Params) and params.model and _takes(column, params)
+    if is_input or fold(column) not in map(fold, params.groups):
+        return {}
+    is_number = _is_number(column, params) or fold(column) in map(fold, params.bands)
+    return {
+        code: None if is_number else label
+        for code, label in labels.items()
+        if fold(as_text(code)) not in named
+        and (
+            fold(label) in listed_as or (reads_as_refusal(label, params.groups) and fold(label) not in named)
+        )
+    }
+
+
+def _takes(column: str, params: Params) -> bool:
+    return not params.features or fold(column) in map(fold, params.features)
+
+
+def _is_number(column: str, params: CheckParams) -> bool:
+    return "number" in _of(column, ((name, [kind]) for name, kind in params.types.items()))
 
 
 def keeps_codes(column: str, labels: Labels, params: CheckParams) -> bool:
     """Whether the params call the column a number, or say what its values mean and use none of its labels."""
     values = _of(column, _meanings(params))
-    if "number" in _of(column, ((name, [kind]) for name, kind in params.types.items())):
+    if _is_number(column, params):
         return True
     codes = {fold(as_text(code)) for code in labels}
     return bool(values & codes) and _values_named(column, params).isdisjoint(map(fold, labels.values()))

@@ -169,3 +169,35 @@ def test_a_file_cut_short_in_its_rows_is_refused(tmp_path, write, save):
 def test_a_stata_file_cut_short_in_its_labels_says_so(tmp_path, write, opened):
     stata(118)(path := tmp_path / "whole")
     assert "cut short" in opened(write(path.read_bytes()[:-200]), decision="hired").warnings
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"reference": {"race": 1}},
+        {"coding": {"race": {1: "White", 2: "Black"}}},
+        {"types": {"race": "number"}},
+    ],
+)
+def test_a_refusal_stays_no_group_where_the_codes_are_kept(tmp_path, keys):
+    people = pd.DataFrame({"race": [1.0, 2.0, 9.0] * 2000, "hired": [1.0, 1.0, 1.0, 0.0, 0.0, 1.0] * 1000})
+    labels = {"race": {1: "White", 2: "Black", 9: "Refused"}}
+    path = spss(tmp_path / "a.sav", people, variable_value_labels=labels)
+    assert check(path, groups="race", decision="hired", **keys).verdict == "no_gap_found"
+    assert check(path, groups="race", decision="hired", real_groups="9", **keys).verdict == "do_not_deploy"
+
+
+@pytest.mark.parametrize(
+    ("kind", "listed"),
+    [("sav", []), ("sav", "999"), ("sav", "Refused"), ("csv", "999"), ("words", "Refused")],
+)
+def test_a_non_answer_is_in_no_band(tmp_path, kind, listed):
+    people = pd.DataFrame({"age": [30.0, 70.0, 999.0] * 200, "hired": [1.0, 0.0, 1.0, 1.0, 1.0, 1.0] * 100})
+    path = tmp_path / "people"
+    if kind == "sav":
+        spss(path, people, variable_value_labels={"age": {999: "Refused"}})
+    else:
+        people.replace({999: "Refused"} if kind == "words" else {}).to_csv(path, index=False)
+    keys = {"groups": "age", "bands": {"age": [65]}, "non_answers": listed}
+    keys |= {"types": {"age": "number"}} if kind == "sav" else {}
+    assert (rate(path, "65+", **keys), rate(path, "unspecified", **keys)) == (0.5, 1)
