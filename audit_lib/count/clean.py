@@ -74,6 +74,7 @@ def clean(
         exclusion_table(frame, cells.people, reason, reasons),
         notes=(*cells.notes, *_non_answer_notes(groups, unsaid)),
         warnings=tuple(cells.warnings),
+        doubts=table.doubts,
         non_answers=unsaid,
         levels=tuple(cells.levels),
         names=cells.names,

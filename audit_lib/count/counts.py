@@ -42,6 +42,7 @@ class Counts:
     score_bins: int | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
     non_answers: frozenset[str] = frozenset({UNSPECIFIED})
     levels: tuple[str, ...] = ()
     names: dict[str, list[str]] = field(default_factory=dict)

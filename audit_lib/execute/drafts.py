@@ -94,4 +94,4 @@ def _copy(original: Run, run: Run, series: Sequence[Path]) -> None:
         own: Stamps = {file: found.get(file) if last[file] == notebook else 0 for file in files}
         steps.append(Step(notebook, own))
     keep_steps(run, steps)
-    run.update_manifest(copy_of=str(original.folder), doubts=original.manifest.get("doubts", []))
+    run.update_manifest(copy_of=str(original.folder))

@@ -193,7 +193,7 @@ def assemble(
     doubts: Sequence[str] = (),
 ) -> Audit:
     """The verdicts, and what else follows from the rates and gaps. `doubts` are warnings that stop a pass."""
-    doubts = [*doubts, *lost_groups(counts, params), *opposed_truths(rates, params)]
+    doubts = [*doubts, *counts.doubts, *lost_groups(counts, params), *opposed_truths(rates, params)]
     references = references_in(with_references(rates, params))
     twins = without_small_counts(twin_table(counts, references, params), rates, params.hide_counts_under)
     if params.swapped and len(twins):

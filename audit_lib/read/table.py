@@ -62,6 +62,7 @@ class Table:
     columns bear. `copies` are local copies of remote `files`. `identity` stands in for a hash on Spark.
     `dtypes` has the columns whose source records a type. `types` is the params', by folded name.
     `in_memory` marks a frame that needs no reading, and `labelled` the columns read by their value labels.
+    `doubts` are warnings that these rows may not be what was decided, which stop a pass and fail the gate.
     """
 
     frame: nw.LazyFrame[Any]
@@ -82,6 +83,7 @@ class Table:
     types: Mapping[str, str] = field(default_factory=dict, repr=False)
     in_memory: bool = False
     labelled: tuple[str, ...] = field(default=(), repr=False)
+    doubts: tuple[str, ...] = ()
 
     def with_types(self, types: Mapping[str, str]) -> Self:
         """With these too, for the columns that have no entry in `types` yet."""

@@ -19,7 +19,17 @@ from audit_lib.read.selected import split_selected
 from audit_lib.read.table import Table
 from audit_lib.store.folder import Run
 
-_DESCRIPTION = ("name", "decimal", "missing", "notes", "warnings", "notations", "dtypes", "types", "labelled")
+_DESCRIPTION: tuple[str, ...] = (
+    "name",
+    "decimal",
+    "missing",
+    "notes",
+    "warnings",
+    "notations",
+    "dtypes",
+    "types",
+)
+_DESCRIPTION += ("labelled", "doubts")
 
 
 def store(run: Run, name: str, table: Table) -> Table:

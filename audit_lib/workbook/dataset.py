@@ -121,17 +121,16 @@ def _edited(run: Run, frame: pd.DataFrame) -> Table:
         # Its rows no longer line up with the source's, so the source's hash would mislead.
         run.record(data=source["name"], data_sha256=_hash(frame))
     uneven, doubts = dropped_rows(run, frame, numbered=numbered)
-    run.update_manifest(doubts=doubts)
     notes, warnings = (
         (*source.get("notes", ()), note),
         (*source.get("warnings", ()), *table.warnings, *uneven),
     )
-    return replace(table, name=f"{source['name']} as edited", notes=notes, warnings=warnings, dtypes=dtypes)
+    table = replace(table, dtypes=dtypes, doubts=tuple(doubts))
+    return replace(table, name=f"{source['name']} as edited", notes=notes, warnings=warnings)
 
 
 def keep_rows(run: Run, rows: Table | pd.DataFrame) -> Table:
     """Number the rows, mark those that will train a reference model, and store the columns in use."""
-    run.update_manifest(doubts=model_doubts(rows.labelled, run.params) if isinstance(rows, Table) else [])
     params, table = run.params, rows if isinstance(rows, Table) else _edited(run, rows)
     table = with_names_swapped(table, params)
     names = [
@@ -147,7 +146,8 @@ def keep_rows(run: Run, rows: Table | pd.DataFrame) -> Table:
         columns[ROW] = None
     # A column of ids that the params do not name is not stored, so look at it now.
     guessed = tuple(repeated_id_warnings(table, params))
-    table = replace(table, warnings=table.warnings + guessed)
+    doubts = (*table.doubts, *model_doubts(table.labelled, params))
+    table = replace(table, warnings=table.warnings + guessed, doubts=tuple(dict.fromkeys(doubts)))
     if table.on_spark:
         describe(run, "table", table)
     else:

@@ -9,6 +9,7 @@ from audit_lib.count.counts import EXCLUSION_COLUMNS
 from audit_lib.count.exclusions import AUDITED
 from audit_lib.count.group_by import count_rows
 from audit_lib.count.keys import setting_for
+from audit_lib.count.non_answers import non_answers
 from audit_lib.errors import InputError
 from audit_lib.measure.blanks import too_little_left, uneven_exclusions
 from audit_lib.params.schema import CheckParams
@@ -29,18 +30,24 @@ def remember_groups(run: Run, frame: pd.DataFrame) -> None:
 def dropped_rows(run: Run, frame: pd.DataFrame, *, numbered: bool) -> tuple[list[str], list[str]]:
     """Warnings where the rows left out fall unevenly, and doubts where too little is left of a group.
 
-    A frame that has lost its row numbers is compared by its groups' names, unless those were changed.
+    A row whose group was made a blank or a non-answer is left out of that group. A frame that has lost its
+    row numbers is compared by its groups' names, unless those were changed.
     """
     params, given = run.params, _given.get(run.folder)
-    if given is None or len(frame) >= len(given):
+    if given is None:
         return [], []
-    left, records, gone = given[given.index.isin(frame.index)] if numbered else frame, [], []
+    records, gone, dropped, changed = [], [], len(frame) < len(given), False
     for name in params.groups:
+        left, had = _answered(frame, name, params), _answered(given, name, params)
+        left = had[had.index.isin(left.index)] if numbered else left
+        if len(left) >= len(had) and (numbered or not dropped):
+            continue
+        changed = True
         try:
-            (before, unsaid), (after, _) = (_sizes(rows, name, params) for rows in (given, left))
+            (before, unsaid), (after, _) = (_sizes(rows, name, params) for rows in (had, left))
         except InputError:  # The analyst may have made the column, or mended it.
             continue
-        if not after.index.isin(before.index).all():
+        if not (numbered or after.index.isin(before.index).all()):
             continue
         whole = before.to_numpy()
         kept = np.minimum(after.reindex(before.index, fill_value=0).to_numpy(), whole)
@@ -51,16 +58,28 @@ def dropped_rows(run: Run, frame: pd.DataFrame, *, numbered: bool) -> tuple[list
             ]
         lost = before.index[too_little_left(whole, kept, params.min_count)]
         gone += [f"{name} {group}" for group in lost if group not in unsaid]
-    said = "The analyst left out rows in the first notebook"
+    said = f"The analyst {'left out rows' if dropped else 'blanked groups'} in the first notebook"
     if gone:
         return [], [
             f"{said}, and too little is left of {listed(gone, 4)} to audit, so the model cannot be cleared. "
             "To narrow the audit on purpose, use `filter`."
         ]
     if not records:
-        return [f"{said}, and we cannot tell which groups they were of."], []
+        return [f"{said}, and we cannot tell which groups they were of."] if dropped and changed else [], []
     uneven = uneven_exclusions(pd.DataFrame(records, columns=EXCLUSION_COLUMNS), params)
     return [f"{said}. {warning}" for warning in uneven], []
+
+
+def _answered(rows: pd.DataFrame, name: str, params: CheckParams) -> pd.DataFrame:
+    """Those with a named group."""
+    column = next((one for one in rows if fold(str(one)) == fold(name)), None)
+    if column is None:
+        return rows
+    rows = rows[rows[column].notna()]
+    if rows[column].dtype.kind in "iufb":
+        return rows
+    names = rows[column].astype(str).str.strip()
+    return rows[~names.isin(["", *non_answers(names.unique().tolist(), params)])]
 
 
 def _sizes(rows: pd.DataFrame, name: str, params: CheckParams) -> tuple[pd.Series, frozenset[str]]:

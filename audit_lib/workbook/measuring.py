@@ -113,8 +113,7 @@ def save_audit(
             )
     rates, gaps = _whole_groups(rates, unedited), gaps.reset_index(drop=True)
     doubts = [] if _judged(gaps) == _judged(full) else [_edited(rates, unedited)]
-    doubts += run.manifest.get("doubts", [])
-    run.update_manifest(edited=doubts)
+    run.update_manifest(edited=[*doubts, *(cells.doubts if isinstance(cells, Counts) else ())])
     if isinstance(cells, Coverage):
         report = spans.hide_span_counts(spans.assemble(cells, rates, gaps, params, doubts), params)
         save_report(run, report)

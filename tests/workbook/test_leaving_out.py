@@ -35,6 +35,8 @@ def reported(run, edit, keep=lambda findings: findings):
         lambda rows: rows.dropna(),
         lambda rows: rows.dropna().reset_index(drop=True),
         lambda rows: rows.dropna().replace({"race": {"A": "a1"}}),
+        lambda rows: rows.assign(race=rows["race"].map({"A": "A", "B": "B", "c": "C"})),
+        lambda rows: rows.replace({"race": {"C": "Unknown"}}).reset_index(drop=True),
     ],
 )
 def test_dropping_a_whole_group_is_no_pass(tmp_path, edit, keys):
@@ -61,6 +63,12 @@ def test_only_an_uneven_drop_is_warned_of(tmp_path, edit, said):
     conclusion, screen = reported(run, lambda rows: edit(rows).head(5999))
     assert conclusion.verdict == "no_gap_found"
     assert said in screen if said else "left out rows" not in screen
+
+
+def test_dropping_those_with_no_group_is_not_warned_of(tmp_path):
+    run = opened(tmp_path, applicants().replace({"race": {"C": None}}), groups=["race"], decision="hired")
+    conclusion, screen = reported(run, lambda rows: rows.dropna(subset="race"))
+    assert conclusion.verdict == "no_gap_found" and "The analyst" not in screen
 
 
 def test_a_finding_that_was_taken_out_is_named(tmp_path):
