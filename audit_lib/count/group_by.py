@@ -105,12 +105,7 @@ def require_decisions(params: CheckParams) -> None:
             "With one row a group, give `count` and `selected`. For a number give `amount`, and for a "
             "position `rank`."
         )
-    if (
-        params.threshold is None
-        and params.top_k is None
-        and params.top_share is None
-        and not only_scores(params)
-    ):
+    if not (params.has_cut or only_scores(params)):
         raise InputError(
             f"score: say where {params.score!r} is cut, with `threshold`, `top_k` or `top_share`."
         )

@@ -107,6 +107,12 @@ def is_yes_no(keys: set[str]) -> bool:
     return keys <= YES | NO and not any(pair <= keys for pair in ({"0", "-1"}, {"f", "n"}, {"t", "y"}))
 
 
+def yeses(keys: set[str], positive: Sequence[str]) -> set[str]:
+    """The keys that are positive. A plain yes is, unless `positive` takes a side on yes and no itself."""
+    wanted = spellings_of(positive)
+    return YES if is_yes_no(keys) and not wanted & (YES | NO) else wanted
+
+
 def yes_or_no(
     raw: Sequence[str], positive: Sequence[str], *, role: str, column: str, check: bool, counted: bool = False
 ) -> np.ndarray:

@@ -7,20 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audit_lib.count.labels import NO, YES, answer_key, is_yes_no, spellings_of
+from audit_lib.count.labels import NO, YES, answer_key, is_yes_no, spellings_of, yeses
 from audit_lib.errors import InputError, first_line, quoted
+from audit_lib.model.beside import doubts_beside
 from audit_lib.params.schema import Params
 from audit_lib.text import as_text, listed, plural
 
 _OUTPUT_NAMES = ("score", "probability", "prediction", "decision")
-_DECIDED, _MOST_DECISIONS = ("decision", "prediction", "label", "class"), 10
 _OTHER_WORDS = re.compile(r"(?<![a-z])(id|error|status|version|count|time)(?![a-z])")
 _OUTPUT_WORDS = re.compile(r"score|prob|pred|decision|label|class|output|result|^(0|p|y_?hat|value)$")
-
-
-def has_cut(params: Params) -> bool:
-    """Whether the params say where scores are cut."""
-    return any(cut is not None for cut in (params.threshold, params.top_k, params.top_share))
 
 
 def positive_classes(classes: Sequence[Any], name: str, params: Params) -> np.ndarray:
@@ -39,15 +34,21 @@ def positive_classes(classes: Sequence[Any], name: str, params: Params) -> np.nd
 
 
 class Scorer:
-    """Calls a model and checks its answer. It remembers whether a positive decision has ever come back."""
+    """Calls a model and checks its answer.
+
+    It remembers whether a positive decision has ever come back, and its `doubts` about the answers.
+    """
 
     def __init__(self, ask: Callable[[pd.DataFrame], Any], name: str, params: Params) -> None:
         self._ask, self._name, self._params = ask, name, params
         self._seen_positive = False
+        self._given: list[str] = []
+        self.doubts: dict[str, None] = {}
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
         if not len(rows):
             return np.empty(0)
+        self._given = list(rows)
         try:
             values = self._column(self._ask(rows.reset_index(drop=True).copy()), len(rows))
         except InputError:
@@ -105,35 +106,13 @@ class Scorer:
     def _from_named(self, answer: pd.DataFrame) -> Any:
         columns = {_key(column): column for column in answer.columns}
         if named := [columns[name] for name in _OUTPUT_NAMES if name in columns]:
-            self._require_agreement(
-                answer[named[0]], [answer[columns[one]] for one in _DECIDED if one in columns]
-            )
+            others = answer.drop(columns=[named[0], *self._given], errors="ignore")
+            self.doubts |= dict.fromkeys(doubts_beside(answer[named[0]], others, self._name, self._params))
             return answer[named[0]]
         if len(columns) == 1 or isinstance(answer.columns, pd.RangeIndex):
             return answer
         chosen = positive_classes(list(answer.columns), self._name, self._params)
         return answer.loc[:, chosen].sum(axis=1, skipna=False)
-
-    def _require_agreement(self, first: pd.Series, beside: list[pd.Series]) -> None:
-        """Scores are cut at 0.5 by default, which must not overrule a decision that comes with them."""
-        params = self._params
-        if params.kind != "decision" or params.decision or has_cut(params) or first.dtype.kind != "f":
-            return
-        for values in (one for one in beside if one.name != first.name and one.notna().all()):
-            codes, distinct = pd.factorize(values.astype(str))
-            read = [_key(value) for value in distinct]
-            keys = set(read)
-            # A predicted class is one of the label's own. A decision reads as it would with no score.
-            plain = _key(values.name) == "decision" and is_yes_no(keys)
-            wanted = _yeses(keys, params.decision_positive or (() if plain else params.label_positive))
-            if len(keys) > _MOST_DECISIONS or not (keys & wanted or is_yes_no(keys)):
-                continue
-            decided = np.array([key in wanted for key in read], dtype=bool)[codes]
-            if ((decided != (first >= 0.5)) & ((first - 0.5).abs() > 0.005)).any():
-                raise self._bad(
-                    f"returned a {values.name!r} that is not its {first.name!r} cut at 0.5",
-                    f"Give the positive class's score with its `threshold`, or only {values.name!r}",
-                )
 
     def _second(self, matrix: np.ndarray) -> pd.Series:
         """Two unnamed columns are the probabilities of a negative and a positive decision."""
@@ -151,7 +130,7 @@ class Scorer:
         numbers = pd.to_numeric(values, errors="coerce")
         if numbers.isna().any() or values.dtype == bool:
             return self._decisions(values)
-        if has_cut(params):
+        if params.has_cut:
             return numbers.to_numpy(float)
         codes = spellings_of(params.decision_positive)
         if numbers.dtype.kind in "iu" and any(code.lstrip("-").isdigit() for code in codes):
@@ -169,9 +148,7 @@ class Scorer:
     def _decisions(self, values: pd.Series) -> np.ndarray:
         codes, distinct = pd.factorize(values)
         keys = [_key(value) for value in distinct]
-        wanted = _yeses(set(keys), self._params.decision_positive) or spellings_of(
-            self._params.label_positive
-        )
+        wanted = yeses(set(keys), self._params.decision_positive) or spellings_of(self._params.label_positive)
         chosen = np.array([key in wanted for key in keys])
         self._seen_positive |= bool(chosen.any())
         if not wanted or (len(set(keys)) > 1 and not self._seen_positive):
@@ -189,12 +166,6 @@ def require_features(name: str, params: Params) -> tuple[str, ...]:
     if not params.features:
         raise InputError(f"features: {name} does not say which columns it takes. List them, in its order.")
     return tuple(params.features)
-
-
-def _yeses(keys: set[str], positive: Sequence[str]) -> set[str]:
-    """The keys that are positive. A plain yes is, unless `positive` takes a side on yes and no itself."""
-    wanted = spellings_of(positive)
-    return YES if is_yes_no(keys) and not wanted & (YES | NO) else wanted
 
 
 def _key(value: Any) -> str:

@@ -97,7 +97,7 @@ class _Client:
             raise self._refusal(response)
         answer = self._json(response)
         if isinstance(answer, dict):
-            answer = next((answer[key] for key in _ANSWER_KEYS if key in answer), None)
+            answer = _from_lists(answer)
         if not isinstance(answer, list) or len(answer) != len(rows):
             got = plural(len(answer), "value") if isinstance(answer, list) else "no list"
             raise InputError(
@@ -164,6 +164,24 @@ class _Client:
             f"model: {_shown(response.url)} answered {response.status_code} "
             f"({' '.join(said.split())[:200] or response.reason}). {way_out}."
         )
+
+
+def _from_lists(answer: dict[str, Any]) -> Any:
+    """The first list that is named as an answer. Other lists of plain values come too, as records."""
+    key = next((key for key in _ANSWER_KEYS if key in answer), "")
+    if not isinstance(first := answer.get(key), list):
+        return first
+    plain = {
+        name: values
+        for name, values in answer.items()
+        if isinstance(values, list)
+        and len(values) == len(first)
+        and not any(isinstance(value, dict | list) for value in values)
+    }
+    if key not in plain or len(plain) == 1:
+        return first
+    plain["score"] = plain.pop(key)
+    return [dict(zip(plain, values, strict=True)) for values in zip(*plain.values(), strict=True)]
 
 
 def _as_json(value: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.errors import InputError, quoted
-from audit_lib.model.answers import Scorer, has_cut, positive_classes, require_features
+from audit_lib.model.answers import Scorer, positive_classes, require_features
 from audit_lib.model.fitted_on import Learnt, column_names, learnt_columns, library, lightgbm_categories
 from audit_lib.model.model import Model, loose
 from audit_lib.model.sensitive import sensitive_columns
@@ -99,7 +99,7 @@ def _from_estimator(estimator: Any, name: str, version: str, params: Params, *, 
         (*features, *(column for column in sensitive if loose(column) not in map(loose, features))),
         Scorer(score if scores else predict, name, params),
         estimator,
-        predict=Scorer(predict, name, params) if scores and not has_cut(params) else None,
+        predict=Scorer(predict, name, params) if scores and not params.has_cut else None,
         prepare=prepare,
         positive=positive,
         types={column: known.kind for column, known in learnt.items() if known.kind}

@@ -13,6 +13,7 @@ from audit_lib.count.columns import feature_columns, frame_of
 from audit_lib.count.keys import failed_filter
 from audit_lib.count.rows import ROW
 from audit_lib.count.scores import find_threshold
+from audit_lib.model.answers import Scorer
 from audit_lib.model.model import Model
 from audit_lib.params.schema import Params
 from audit_lib.read.engine import connection, file_literal, reading, scratch
@@ -48,7 +49,9 @@ def with_decisions(table: Table, model: Model, params: Params) -> tuple[Table, f
         threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         frame = frame.with_columns((nw.col(SCORE) >= threshold).alias(DECISION))
     frame = frame if graded else frame.drop(SCORE)
-    return replace(scored, frame=frame, notes=(*table.notes, *notes, *_blanks_made(table, model))), threshold
+    doubts = (*table.doubts, *(model.call.doubts if isinstance(model.call, Scorer) else ()))
+    notes = [*table.notes, *notes, *_blanks_made(table, model)]
+    return replace(scored, frame=frame, notes=tuple(notes), doubts=doubts), threshold
 
 
 def _blanks_made(table: Table, model: Model) -> list[str]:

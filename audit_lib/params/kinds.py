@@ -62,10 +62,14 @@ class KindKeys(DecisionKeys):
         return "ranking" if self.rank or (self.list_id and (self.score or not self.decision)) else "decision"
 
     @property
+    def has_cut(self) -> bool:
+        """Whether the params say where scores are cut."""
+        return any(getattr(self, key) is not None for key in _CUTS)
+
+    @property
     def yes_or_no(self) -> bool:
         """Whether each person got one of two decisions, as in a ranking that is cut."""
-        cut = self.decision or any(getattr(self, key) is not None for key in _CUTS)
-        return self.kind == "decision" or (self.kind == "ranking" and bool(cut))
+        return self.kind == "decision" or (self.kind == "ranking" and bool(self.decision or self.has_cut))
 
     def lower_is_worse(self, metric: str) -> bool:
         if metric in self.own_metrics:

@@ -177,8 +177,18 @@ def test_a_decision_beside_a_score_is_not_read_as_the_labels_class(server):
     server.shape = lambda scores: [{"score": 0.7, "decision": 1} for _ in scores]
     assert set(model.score(ROWS)) == {0.7}
     server.shape = lambda scores: [{"score": 0.7, "prediction": 1} for _ in scores]
-    with pytest.raises(InputError, match="the positive class's score"):
+    with pytest.raises(InputError, match="'prediction' that is not its 'score'"):
         model.score(ROWS)
+
+
+def test_decisions_in_a_list_of_their_own_are_checked_too(server):
+    server.shape = lambda scores: {"scores": scores, "decisions": [one >= 0.5 for one in scores], "ms": 3}
+    assert list(connect(server).score(ROWS)) == list(ROWS["x"])
+    server.shape = lambda scores: {"predictions": [int(one > 0.2) for one in scores], "scores": scores}
+    assert list(connect(server).score(ROWS)) == [0, 0, 1, 1, 1]
+    server.shape = lambda scores: {"scores": scores, "decisions": [one > 0.2 for one in scores]}
+    with pytest.raises(InputError, match="'decisions' that is not its 'score' cut"):
+        connect(server).score(ROWS)
 
 
 def test_a_stopped_server(server):
