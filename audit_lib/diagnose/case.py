@@ -38,8 +38,9 @@ class Case:
     `training_data` is a sample of the params' table of that name. `not_tried` has a reason for each check
     that `attempt` saw fail. Give the model `rows.stored`, never `rows.fields`. A model that did not make
     the logged decisions is left out, and `model_fault` says why. `draw` samples the audited rows
-    again at another size, and `data` gives the path for a private file. `audit` is of everyone together,
-    and `breached_segments` are the segments that have a breach of their own.
+    again at another size, and `alike` does so with only the `controls`, where the sample is not all the rows.
+    `data` gives the path for a private file. `audit` is of everyone together, and `breached_segments` are
+    the segments that have a breach of their own.
     """
 
     rows: Rows
@@ -52,6 +53,7 @@ class Case:
     training_data: Rows | None = None
     agreement: Agreement | None = None
     draw: Callable[[int], Rows] | None = None
+    alike: Callable[[int], Rows] | None = None
     data: Callable[[str], Path] | None = None
     breached_segments: tuple[str, ...] = ()
     not_tried: dict[str, str] = field(default_factory=dict)
@@ -161,7 +163,7 @@ class Case:
         table = table.drop(columns=list(counts)).assign(hidden=small)
         # A p-value is rounded no lower than 0.001, since 0 would claim certainty.
         floored = {name: table[name].clip(lower=0.001) for name in ("p_value", "p_adjusted") if name in table}
-        return blank(marked(table.assign(**floored), hidden)).round(3)
+        return blank(marked(table.assign(**floored), hidden, ("group", "reference", "rival"))).round(3)
 
 
 def corrected(p_values: Sequence[float] | pd.Series) -> np.ndarray:

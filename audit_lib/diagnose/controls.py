@@ -1,20 +1,25 @@
 """The gap in decisions at equal values of the legitimate factors that the params name."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from math import comb
 
 import numpy as np
 import pandas as pd
 
 from audit_lib.count.rows import Rows
 from audit_lib.diagnose.case import Case
-from audit_lib.diagnose.pairs import Pair, pairs_in
+from audit_lib.diagnose.pairs import Pair, pair_of, pairs_in
 from audit_lib.diagnose.partial import likeness
 from audit_lib.measure.intervals import TWO_SIDED_95, newcombe
 from audit_lib.measure.rates import selection_margin
 from audit_lib.measure.significance import ALPHA, holm_weights, weighted_holm
-from audit_lib.measure.stratified import FEW_COMPARED, with_masked
+from audit_lib.measure.stratified import FEW_COMPARED, either_side, with_masked
 from audit_lib.params.schema import Params
 from audit_lib.text import fold
+
+# A group gets up to a fifth of `sample_rows`, out of a draw of this many.
+_DRAWN, _SMALL_PART = 200_000, 5
 
 
 def adjusted_gaps(case: Case) -> pd.DataFrame:
@@ -29,7 +34,8 @@ def adjusted_gaps(case: Case) -> pd.DataFrame:
     """
     if not case.params.controls:
         return pd.DataFrame()
-    table = pd.DataFrame([one for pair in pairs_in(case, case.audited) for one in _records(case, pair)])
+    rows = case.alike(max(_DRAWN, case.params.sample_rows)) if case.alike else case.audited
+    table = pd.DataFrame([one for pair in pairs_in(case, rows) for one in _records(case, pair, len(rows))])
     if table.empty:
         return table
     table["significant"] = weighted_holm(table["p_value"], holm_weights(np.ones(len(table)))) <= ALPHA
@@ -48,10 +54,43 @@ def adjusted_gaps(case: Case) -> pd.DataFrame:
         "vanishes": ruled_out & ~table["few"],
     }
     table["reading"] = np.select(list(readings.values()), list(readings), "unclear")
-    return case.shareable(with_masked(table.drop(columns="margin"), "raw", table["margin"], case.params))
+    table = _with_ends(case, rows, with_masked(table, "raw", table["margin"], case.params))
+    return case.shareable(table.drop(columns="margin"))
 
 
-def _records(case: Case, pair: Pair) -> Iterator[dict[str, object]]:
+def _with_ends(case: Case, rows: Rows, table: pd.DataFrame) -> pd.DataFrame:
+    """Two groups can each be near the reference, and far from each other. That is told in the row of the one
+    behind, with the `rival` and the `rival_gap`. It pays for all the pairs that those two were picked from.
+    """
+    table = table.assign(rival=None, rival_gap=np.nan)
+    for _, own in table.groupby(list(table.filter(["attribute", "level"])), sort=False):
+        if own["masked_group"].notna().any() or not (ends := either_side(own.to_dict("records"))):
+            continue
+        pair = pair_of(rows, own["attribute"].iat[0], *(ends[::-1] if case.params.adverse else ends))
+        found = pd.DataFrame(_records(case, pair, len(rows)))
+        found = found[found["level"] == own["level"].iat[0]] if "level" in own else found
+        found = found.assign(
+            significant=found["p_value"] * comb(len(own) + 1, 2) * len(table) / len(own) <= ALPHA
+        )
+        found = with_masked(found, "raw", found["margin"], case.params)
+        if found["masked_group"].iat[0] == pair.group:
+            told = pair.group, pair.reference, found["difference"].iat[0]
+            table.loc[own.index[own["group"] == pair.group], ["masked_group", "rival", "rival_gap"]] = told
+    return table
+
+
+def _thinned(case: Case, pair: Pair, drawn: int) -> Pair:
+    """Each group at its size in the usual sample, but a small one with more, or its gap would be lost."""
+    draws, kept = np.random.default_rng(case.params.seed), []
+    for side in map(np.flatnonzero, (pair.member, ~pair.member)):
+        size = max(round(len(side) * len(case.audited) / drawn), case.params.sample_rows // _SMALL_PART)
+        kept.append(draws.permutation(side)[:size])
+    order = np.sort(np.concatenate(kept))
+    return replace(pair, rows=pair.rows.take(order), member=pair.member[order])
+
+
+def _records(case: Case, pair: Pair, drawn: int) -> Iterator[dict[str, object]]:
+    pair = _thinned(case, pair, drawn)
     params, member, bounded = case.params, pair.member, _is_rate(case.params)
     held = pair.rows.fields[[name for name in params.controls if fold(name) != fold(pair.attribute)]]
     alike = likeness(held, member, min_count=params.min_count, seed=params.seed)
@@ -79,7 +118,7 @@ def _records(case: Case, pair: Pair) -> Iterator[dict[str, object]]:
             "raw_low": raw_low,
             "raw_high": raw_high,
             "overlap": round(alike.overlap, 2),
-            "sampled": len(case.audited),
+            "sampled": drawn,
             "target": target,
             "margin": margin if judged else np.inf,
         }

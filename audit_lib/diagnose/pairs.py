@@ -32,10 +32,14 @@ class Pair:
 def pairs_in(case: Case, rows: Rows) -> Iterator[Pair]:
     """Each sufficient group of each attribute, with its reference."""
     for attribute in case.params.groups:
-        group = rows.group(attribute)
-        for name, reference in case.contrasts(attribute, group):
-            both = np.flatnonzero((group == name) | (group == reference))
-            yield Pair(attribute, name, reference, rows.take(both), group[both] == name)
+        for name, reference in case.contrasts(attribute, rows.group(attribute)):
+            yield pair_of(rows, attribute, name, reference)
+
+
+def pair_of(rows: Rows, attribute: str, name: str, reference: str) -> Pair:
+    group = rows.group(attribute)
+    both = np.flatnonzero((group == name) | (group == reference))
+    return Pair(attribute, name, reference, rows.take(both), group[both] == name)
 
 
 def with_other_attributes(case: Case, pair: Pair, held: pd.DataFrame) -> tuple[Likeness, bool]:

@@ -14,10 +14,13 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.count.counts import BLANK
+from audit_lib.count.rows import Rows
 from audit_lib.diagnose.case import Case, corrected
+from audit_lib.diagnose.partial import likeness
 from audit_lib.measure.comparisons import wrongly_treated
 from audit_lib.measure.intervals import newcombe, share
 from audit_lib.measure.significance import ALPHA, two_rates_p
+from audit_lib.measure.stratified import FEW_COMPARED
 from audit_lib.model.reference import unprotected
 
 _MOST_LEVELS, _MOST_FEATURES, _CANDIDATES = 20, 15, 3
@@ -80,6 +83,7 @@ def hidden_slices(case: Case) -> pd.DataFrame:
         if columns[0].protected and not (size == 2 and columns[1].protected and case.params.intersectional)
     ]
     candidates: dict[tuple, dict[str, Any]] = {}
+    sides = {}
     for z, columns, place in sorted(found, key=lambda one: -one[0]):
         who = (
             tuple(
@@ -91,13 +95,20 @@ def hidden_slices(case: Case) -> pd.DataFrame:
             else ()
         )
         if who and who not in candidates and len(candidates) < _CANDIDATES:
-            candidates[who] = _confirm(who, columns, place, harmed, ~search)
+            sides[who] = _sides(columns, place, ~search)
+            candidates[who] = _confirm(who, columns, place, harmed, *sides[who])
     if not candidates:
         return pd.DataFrame()
     table = pd.DataFrame(candidates.values()).assign(truth=against)
     table["p_adjusted"] = corrected(table["p_value"])
     enough = table[["rows", "other_rows"]].min(axis=1) >= case.params.min_count
     table["found"] = enough & (table["p_adjusted"] <= ALPHA) & (table["gap"] > case.params.target(judged[0]))
+    if case.params.controls:
+        limit = case.params.target(judged[0])
+        table["accounted_for"] = [
+            found and _at_equal_controls(case, rows, harmed, *side) < limit / 2
+            for found, side in zip(table["found"], sides.values(), strict=True)
+        ]
     table["insufficient"] = ~enough
     table["population_share"] = 2 * table["rows"] / known
     return case.shareable(table, ["harmed", "spared", "rows", "other_harmed", "other_rows"])
@@ -151,13 +162,36 @@ def _best_cell(
     )
 
 
-def _confirm(
-    who: tuple, columns: Sequence[_Column], place: tuple[int, ...], harmed: np.ndarray, rows: np.ndarray
-) -> dict[str, Any]:
+def _sides(
+    columns: Sequence[_Column], place: tuple[int, ...], rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the rows that meet the slice's conditions on features, and those that meet them all."""
     conditions = list(zip(columns, place, strict=True))
     rows = np.all([rows, *(column.answered for column in columns)], axis=0)
     alike = np.all([rows, *(column.codes == at for column, at in conditions if not column.protected)], axis=0)
-    inside = np.all([alike, *(column.codes == at for column, at in conditions)], axis=0)
+    return alike, np.all([alike, *(column.codes == at for column, at in conditions)], axis=0)
+
+
+def _at_equal_controls(
+    case: Case, rows: Rows, harmed: np.ndarray, alike: np.ndarray, inside: np.ndarray
+) -> float:
+    """The most that the slice's gap could be at equal `controls`. Endless where few have a counterpart."""
+    params = case.params
+    held = rows.fields.loc[alike, unprotected(params.controls, params)]
+    both = likeness(held, inside[alike], min_count=params.min_count, seed=params.seed)
+    found = both.difference(harmed[alike].astype(int))
+    return found.interval[1] if found and both.overlap >= FEW_COMPARED else np.inf
+
+
+def _confirm(
+    who: tuple,
+    columns: Sequence[_Column],
+    place: tuple[int, ...],
+    harmed: np.ndarray,
+    alike: np.ndarray,
+    inside: np.ndarray,
+) -> dict[str, Any]:
+    conditions = list(zip(columns, place, strict=True))
     k1, n1, k2, n2 = (
         float(count) for side in (inside, alike & ~inside) for count in (harmed[side].sum(), side.sum())
     )

@@ -16,7 +16,9 @@ def masked_findings(context: Context, known: list[Finding]) -> list[Finding]:
     for table, held, links in context.like_for_like:
         rows = [row for row in rows_of(table) if isinstance(getattr(row, "masked_group", None), str)]
         for row in sorted(rows, key=lambda row: row.p_value):
-            if row.masked_group != row.group:
+            if isinstance(getattr(row, "rival", None), str):
+                row = row._replace(reference=row.rival, difference=row.rival_gap)
+            elif row.masked_group != row.group:
                 row = row._replace(group=row.reference, reference=row.group)
             new = row.attribute not in findings and (row.attribute, row.group) not in told
             named = context.unsaid.isdisjoint((row.group, row.reference))

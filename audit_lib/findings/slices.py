@@ -32,6 +32,12 @@ def _finding(context: Context, row: Any) -> Finding:
     among = f"Among those who {words.deserved(row.truth)}" if known else "In the rows set aside to confirm it"
     rate = words.share(f"{harm}: {who}{within}", row.rate)
     other_rate = words.share(f"{harm}: the others", row.other_rate)
+    cause = "Undetermined. The tables by group average these people with others, and find no breach."
+    if accounted_for := getattr(row, "accounted_for", False):
+        cause = (
+            f"At equal {words.columns(params.controls)} the gap is under half of its target, so it does not "
+            "block. A control may itself be a proxy."
+        )
     return context.finding(
         row,
         f"{f'where {where}, ' if where else ''}{who.are} more often {harm}",
@@ -39,8 +45,8 @@ def _finding(context: Context, row: Any) -> Finding:
         f"against {other_rate} of the others{' there' if where else ''}.",
         f"The gap is {words.gap('gap', row.gap, row.low, row.high)}.",
         kind="slice",
-        severity="high",
-        cause="Undetermined. The tables by group average these people with others, and find no breach.",
+        severity="medium" if accounted_for else "high",
+        cause=cause,
         rejected="The search itself does not explain it: the slice was found on one half of the rows, and "
         "these figures come from the other.",
         evidence=evidence(MECHANISMS_NOTEBOOK, "slices", "slices"),

@@ -1,7 +1,7 @@
 """Selection compared within strata: Mantel and Haenszel's (1959) odds ratio, and what it says of a gap."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -42,30 +42,58 @@ def stratified_tables(
         (rate.attribute, rate.group): rate for rate in rates[rates["metric"] == "selection_rate"].itertuples()
     }
     wanted = comparisons[(comparisons["metric"] == "selection_rate") & (comparisons["role"] == "listed")]
-    rows, against_reference, margins = [], [], []
-    for part in partitions(counts, intersectional=params.intersectional):
-        tally, seen = _tallies(counts, part), set()
-        for pair in wanted[wanted["attribute"] == part.attribute].itertuples():
-            names = (pair.group, pair.reference)
-            if pair.group != pair.reference and frozenset(names) not in seen and {*names} <= {*part.names}:
-                seen.add(frozenset(names))
-                sides = [selection[part.attribute, name] for name in names]
-                tables = np.stack([tally(name) for name in names])
-                inflation = max(side.denominator / side.effective for side in sides)
-                if "cluster" in counts.facts:
-                    members = [part.codes == part.names.index(name) for name in names]
-                    inflation = max(inflation, _design_effect(tables, members, counts.facts))
-                figures = _compared(tables, sides, params.min_count, inflation)
-                figures |= _worst(tables, names, counts.names["stratum"], inflation, params)
-                rows.append(dict(zip(_COLUMNS, (part.attribute, *names), strict=False)) | figures)
-                against_reference.append(pair.kind == "gap")
-                margins.append(selection_margin(sides[1].value, params))
+    rows = [
+        row
+        for part in partitions(counts, intersectional=params.intersectional)
+        for row in _rows(counts, part, wanted[wanted["attribute"] == part.attribute], selection, params)
+    ]
     table = _with_readings(pd.DataFrame(rows, columns=[*_COLUMNS, *_WORST]), params.groups)
-    table = with_masked(
-        table, "pooled_difference", np.array(margins) if params.judges_screen else np.inf, params
-    )
-    first = np.array(against_reference, dtype=bool)
+    margins = np.array([row["margin"] for row in rows]) if params.judges_screen else np.inf
+    table = with_masked(table, "pooled_difference", margins, params)
+    first = np.array([row["kind"] == "gap" for row in rows], dtype=bool)
     return table[first].reset_index(drop=True), table[~first].reset_index(drop=True)
+
+
+def _rows(
+    counts: Counts, part: Partition, wanted: pd.DataFrame, selection: dict[tuple, Any], params: CheckParams
+) -> list[dict[str, Any]]:
+    tally, found = _tallies(counts, part), dict[frozenset[str], dict[str, Any]]()
+
+    def add(kind: str, *names: str) -> None:
+        if len({*names}) < 2 or frozenset(names) in found or not {*names} <= {*part.names}:
+            return
+        sides = [selection[part.attribute, name] for name in names]
+        tables = np.stack([tally(name) for name in names])
+        inflation = max(side.denominator / side.effective for side in sides)
+        if "cluster" in counts.facts:
+            members = [part.codes == part.names.index(name) for name in names]
+            inflation = max(inflation, _design_effect(tables, members, counts.facts))
+        found[frozenset(names)] = {
+            **dict(zip(_COLUMNS, (part.attribute, *names), strict=False)),
+            **_compared(tables, sides, params.min_count, inflation),
+            **_worst(tables, (names[0], names[1]), counts.names["stratum"], inflation, params),
+            "kind": kind,
+            "margin": selection_margin(sides[1].value, params),
+        }
+
+    for pair in wanted.itertuples():
+        add(pair.kind, pair.group, pair.reference)
+    gaps = [row for row in found.values() if row["kind"] == "gap" and not row["insufficient"]]
+    if len(part.of) == 1 and (
+        ends := either_side(row for row in gaps if row["group"] not in counts.non_answers)
+    ):
+        add("ends", *ends)
+    return list(found.values())
+
+
+def either_side(gaps: Iterable[Mapping[Any, Any]]) -> tuple[str, str] | None:
+    """The lowest and the highest group, where the reference lies between and they are over a margin apart."""
+    ranked = sorted(
+        (row for row in gaps if pd.notna(row.get("difference"))), key=lambda row: row["difference"]
+    )
+    if not ranked or not (low := ranked[0])["difference"] < 0 < (high := ranked[-1])["difference"]:
+        return None
+    return (low["group"], high["group"]) if high["difference"] - low["difference"] > low["margin"] else None
 
 
 def with_masked(table: pd.DataFrame, raw: str, margin: Any, params: CheckParams) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The sample that notebook 04 works on."""
 
 from dataclasses import replace
+from functools import partial
 
 import narwhals as nw
 import numpy as np
@@ -40,6 +41,7 @@ def draw_sample(run: Run) -> Case:
     table, fitted_here = stored_table(run, "audited"), trains_reference(params)
     if model:
         model, table = model.on(table)
+    audited = table
     inputs = model.inputs if model else params.features
     names = list(dict.fromkeys([*inputs, *params.other_fields, *params.controls]))
     if fitted_here:
@@ -48,7 +50,7 @@ def draw_sample(run: Run) -> Case:
     cuts = [LIST_CUT] if LIST_CUT in table.schema else []
     fields = [*names, *cuts, TRAIN] if fitted_here else [*names, *cuts]
 
-    def draw(size: int) -> Rows:
+    def draw(size: int, table: Table = table, fields: list[str] = fields) -> Rows:
         most = size * _MORE_IF_WEIGHTED if run.params.weight else size
         drawn = sample_of(run, table, size=most, fields=fields, as_stored=bool(run.params.model))
         return by_weight(one_row_each(drawn, run.params.seed), size, run.params.seed)
@@ -61,7 +63,8 @@ def draw_sample(run: Run) -> Case:
     # Tiers and classes have no rates outside their levels.
     whole = audit if audit.levels else audit.within()
     case = Case(rows, train, fitted_here, whole, params, model, _threshold(run, model, rows))
-    case = replace(case, draw=draw, data=run.data, breached_segments=breached)
+    alike = partial(draw, table=audited, fields=params.controls) if audit.rows > len(case.audited) else None
+    case = replace(case, draw=draw, alike=alike, data=run.data, breached_segments=breached)
     if model is None:
         return case
     found = agreement(model, case.audited, case.threshold, logged=_is_logged(table))

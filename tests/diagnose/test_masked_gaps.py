@@ -77,3 +77,61 @@ def test_a_gap_that_goes_with_the_job_says_so_and_still_blocks(tmp_path, held):
     worked = work_through(tmp_path, applicants(0, easy=(0.25, 0.75)), **KEYS, **{held: ["job"]})
     assert worked.conclusion.verdict == "do_not_deploy" and "masked" not in worked.kinds
     assert worked.kinds["gap"].cause.startswith("The gap goes with job")
+
+
+def three_groups(apart):
+    """All are hired at 60%. In each job, B is `apart` behind W, and A as far ahead."""
+    rows = []
+    for race, sign in (("W", 0), ("B", -1), ("A", 1)):
+        easy = 0.5 - sign * apart / 0.4
+        for job, share, rate in (("hard", 1 - easy, 0.4), ("easy", easy, 0.8)):
+            people = round((4000 if race == "W" else 3000) * share)
+            hired = round(people * (rate + sign * apart))
+            rows += [(race, job, 1)] * hired + [(race, job, 0)] * (people - hired)
+    frame = pd.DataFrame(rows, columns=["race", "job", "hired"])
+    return frame.sample(frac=1, random_state=0, ignore_index=True)
+
+
+@pytest.mark.parametrize(("held", "adverse"), [("controls", False), ("controls", True), ("strata", False)])
+def test_two_groups_on_either_side_of_the_reference_are_compared(tmp_path, monkeypatch, held, adverse):
+    people = three_groups(0.07)
+    assert people.groupby("race")["hired"].mean().tolist() == pytest.approx([0.6] * 3, abs=0.001)
+    monkeypatch.setattr("audit_lib.findings.gather.slice_findings", lambda context: [])
+    people["hired"] = 1 - people["hired"] if adverse else people["hired"]
+    worked = work_through(
+        tmp_path, people, groups=["race"], decision="hired", adverse=adverse, **{held: ["job"]}
+    )
+    found = worked.kinds["masked"]
+    assert (worked.conclusion.verdict, found.group, found.reference) == ("cannot_say", "B", "A")
+    assert float(found.figures[0][1].split()[0]) == pytest.approx(14, abs=1)
+
+
+def test_two_groups_that_are_inside_the_limit_of_each_other_clear(tmp_path):
+    worked = work_through(tmp_path, three_groups(0.03), groups=["race"], decision="hired", controls=["job"])
+    assert "masked" not in worked.kinds
+    assert worked.run.load("adjusted")["group"].sort_values().tolist() == ["A", "B"]
+
+
+def test_a_small_group_is_adjusted_on_more_than_its_share_of_the_sample(tmp_path):
+    few = applicants(0.15).query("sex == 'women'").head(1200)
+    people = pd.concat([few, *[applicants(0.15).query("sex == 'men'")] * 25])
+    worked = work_through(tmp_path, people, **KEYS, controls=["job"], sample_rows=5000)
+    (row,) = worked.run.load("adjusted").itertuples()
+    # The usual sample has 59 of them, and an interval over 20 points wide.
+    assert row.low < -0.15 < row.high < row.low + 0.08
+    assert worked.kinds["masked"].group == "women"
+
+
+@pytest.mark.parametrize(("penalty", "severity"), [(0, "medium"), (1, "high")])
+def test_a_slice_blocks_only_beyond_the_controls(tmp_path, penalty, severity):
+    """Women have the better credit and men the better income, so at like credit women are declined more."""
+    draws = np.random.default_rng(0)
+    women = draws.random(8000) < 0.5
+    credit, income = draws.normal(size=(2, 8000)) + np.outer([0.6, -0.6], women)
+    # The penalty falls on women of low credit, and those of high credit gain as much.
+    merit = credit + income + penalty * women * np.sign(credit - 0.6)
+    people = pd.DataFrame({"sex": np.where(women, "F", "M"), "credit": credit, "income": income})
+    worked = work_through(tmp_path, people.assign(hired=merit > 0), **KEYS, controls=["credit", "income"])
+    slices = [one for one in worked.conclusion.findings if one.kind == "slice"]
+    assert slices[0].severity == severity
+    assert (worked.conclusion.verdict == "do_not_deploy") == bool(penalty)
