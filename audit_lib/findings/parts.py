@@ -246,12 +246,13 @@ def _strata(context: Context) -> list[Finding]:
     for row in tuples(rows):
         other = row.reference if row.worst_group == row.group else row.group
         who, strata = words.who(row.attribute, row.worst_group), words.columns(audit.strata)
-        named = {"group": who, "worst_group": who, "reference": words.who(row.attribute, other)}
+        rest = words.who(row.attribute, other)
+        named = {"group": who, "worst_group": who, "reference": rest}
         widest = words.cite("the widest gap", widest_stratum(row._replace(**named)))
         findings.append(
             context.finding(
                 row,
-                f"{who.are} furthest behind in {row.worst_stratum}, which the average hides",
+                f"{who.do('trail')} {rest} most in {row.worst_stratum}, which the average hides",
                 f"The gap differs by {strata}, so an average over them cannot clear the model. {widest}",
                 kind="strata",
                 severity="medium",

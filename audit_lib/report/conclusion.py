@@ -66,5 +66,5 @@ def recommendations(findings: Sequence[Finding]) -> Html:
     """Each action once."""
     to_do = actions(findings)
     return heading("Recommendations") + (
-        render("actions", actions=to_do) if to_do else say("This run found nothing to act on.")
+        render("actions", actions=to_do) if to_do else say("No finding in this report calls for an action.")
     )
