@@ -18,6 +18,7 @@ Coded = tuple[np.ndarray, list[str]]
 _ROUNDING = 0.02
 # Past this share of refusals overturned by a later stage, the stages are taken to be in the wrong order.
 _MOST_REVIVED = 0.1
+_FEW_REVIVED = 10
 
 
 def level_facts(answers: Mapping[str, Coded], params: CheckParams) -> tuple[dict[str, np.ndarray], list[str]]:
@@ -74,10 +75,13 @@ def stage_facts(
     for at, (name, answer) in enumerate(zip(params.stages, answers, strict=True)):
         facts[f"stage{at}"] = stage = np.where(refused & (answer == 0), BLANK, answer)
         revived = people[refused & (stage == 1)].sum()
-        if revived > _MOST_REVIVED * people[refused].sum():
+        went_on = set(answer[waiting & (people > 0)].tolist()) - {BLANK}
+        only_there = len(went_on) < 2 and revived >= (1 if params.adverse else _FEW_REVIVED)
+        if only_there or revived > _MOST_REVIVED * people[refused].sum():
             raise InputError(
-                f"stages: many who had a no at an earlier stage have a yes in {name!r}. List the stages in "
-                "the order that people meet them, or audit each column apart as `decision`."
+                f"stages: people who had a no at an earlier stage have a yes in {name!r}. List the stages in "
+                "the order that people meet them, or audit each column apart as `decision`. If the columns "
+                "record rejections, give their no as `decision_positive`, and leave out `adverse`."
             )
         if revived:
             warnings.append(
