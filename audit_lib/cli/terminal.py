@@ -99,7 +99,10 @@ def audit_text(audit: Audit, params: CheckParams) -> str:
     for first in tuples(breaches.head(1)):
         events = ("flagged", "not flagged") if params.adverse else ("selected", "not selected")
         ratios = against_reference(audit, first.attribute, first.group, events)
-        lines.append(sentences(f"Furthest behind: {first.group}, by {first.attribute}.", ratios))
+        gap_in = (
+            "" if first.metric == "selection_rate" else f"The gap is in the {METRIC_NAMES[first.metric]}."
+        )
+        lines.append(sentences(f"Furthest behind: {first.group}, by {first.attribute}.", gap_in, ratios))
     singles = lead.confusion[lead.confusion["attribute"].isin(params.groups) & ~lead.confusion["unspecified"]]
     if any((sizes == sizes.max()).sum() > 1 for _, sizes in singles.groupby("attribute")["people"]):
         lines.append(TIE_RULE)

@@ -141,7 +141,13 @@ def _others(context: Context, finding: Finding) -> str:
         for name in dict.fromkeys(row.group for row in rows)
         if name not in (finding.group, finding.reference)
     ]
-    return f"Also worse off: {listed(others, 4)}." if others else ""
+    other = context.words.who(finding.attribute, finding.reference)
+    return sentences(
+        f"Also worse off: {listed(others, 4)}." if others else "",
+        f"On another measure, {other.are} worse off."
+        if any((row.group, row.reference) == (finding.reference, finding.group) for row in rows)
+        else "",
+    )
 
 
 def _affected(context: Context, blocking: list[Finding]) -> str:

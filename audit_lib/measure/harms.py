@@ -56,7 +56,8 @@ def ranked_breaches(audit: Audit, params: CheckParams) -> pd.DataFrame:
     if rows.empty:
         return rows
     # Being refused what one did not deserve is the lesser harm, however large the gap.
-    serious = rows["metric"].isin([*wrongly_treated(params), "selection_rate", "mean", "exposure"])
+    given = rows["metric"].isin(["selection_rate", "mean", "exposure"])
+    serious = given | rows["metric"].isin([*wrongly_treated(params), "mean_error"])
     far = rows["gap"].where(rows["scale"] == "share", np.minimum(past_by(rows) + 1, 1e6) * DEFAULT_TARGET)
     by_group = [rows["attribute"], rows["group"]]
     lesser = ~serious.groupby(by_group).transform("any")
@@ -84,7 +85,7 @@ def ranked_breaches(audit: Audit, params: CheckParams) -> pd.DataFrame:
             "hidden": rows["gap"].isna(),
             "elsewhere": (rows["reference"] != references) & (rows["group"] != references),
             "metric": np.select(
-                [rows["metric"].isin(wrongly_treated(params)), rows["metric"] == "selection_rate", serious],
+                [rows["metric"].isin(wrongly_treated(params)), rows["metric"] == "selection_rate", given],
                 [0, 1, 2],
                 3,
             ),
