@@ -29,6 +29,7 @@ from audit_lib.count.labels import (
 from audit_lib.count.limits import refuse_many_groups, refuse_totals
 from audit_lib.count.non_answers import non_answers
 from audit_lib.count.numbers import number_facts
+from audit_lib.count.scores import runs_against
 from audit_lib.errors import InputError, quoted
 from audit_lib.params.schema import CheckParams
 from audit_lib.read.table import Table
@@ -53,6 +54,7 @@ def clean(
     cells = _Cells(keys, table, params, known)
     groups = cells.named("groups")
     cells.add_answers()
+    reversed_score = cells.orient_score()
     cells.add_divisions()
     cells.add_units()
     cells.facts |= number_facts(keys, numbers or {})
@@ -75,6 +77,7 @@ def clean(
         notes=(*cells.notes, *_non_answer_notes(groups, unsaid)),
         warnings=tuple(cells.warnings),
         doubts=table.doubts,
+        reversed_score=reversed_score,
         non_answers=unsaid,
         levels=tuple(cells.levels),
         names=cells.names,
@@ -165,6 +168,20 @@ class _Cells:
             self.facts["decision"] = keys["selected"].cast(pa.int8()).fill_null(BLANK).to_numpy()
         for name in filter(self.has, ("score", "amount", "actual", "rank")):
             self.facts[name] = keys[name].to_numpy().astype(float)
+
+    def orient_score(self) -> bool:
+        """Everything later takes a high score to lead to the positive decision. True if it was negated."""
+        params, facts = self.params, self.facts
+        if params.kind != "decision" or params.has_cut or not {"score", "decision"} <= facts.keys():
+            return False
+        if not runs_against(facts["score"], facts["decision"], self.people * self.live):
+            return False
+        facts["score"] = 0 - facts["score"]
+        self.warnings.append(
+            f"The positive decisions have the lower values of “{params.score}”, so every score and cut-off "
+            f"here is minus “{params.score}”."
+        )
+        return True
 
     def add_divisions(self) -> None:
         params, facts, names = self.params, self.facts, self.names

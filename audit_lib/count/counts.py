@@ -25,7 +25,7 @@ class Counts:
     `groups` has one categorical column an attribute. `facts` has `n` and `decision` (1 or 0), and as the
     params provide them `label` and `outcome` (1, 0 or BLANK), `score`, `stratum` and `cluster`.
     They are two frames so that an attribute may have any name. `non_answers` are the values among
-    `groups` that are no group.
+    `groups` that are no group. With `reversed_score`, `score` is minus the table's.
 
     Other keys add facts. Tiers and classes have `level` in place of `decision`, and `label_level` for a
     label of that kind, as places in `levels`. `by0` and `period` are places in `names`, and `stage0` is a
@@ -40,6 +40,7 @@ class Counts:
     exclusions: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=EXCLUSION_COLUMNS))
     threshold: float | None = None
     score_bins: int | None = None
+    reversed_score: bool = False
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()

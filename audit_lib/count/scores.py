@@ -19,10 +19,22 @@ RANK, TOP, _LIST = "__rank", "__top", "__list"
 EXACT_ROWS = 500_000
 MOST_BINS = 1000
 _CELL_BUDGET = 500_000
+_REVERSED_AUC = 0.4
 
 
 def score_of(table: Table, params: CheckParams) -> nw.Expr:
     return number(table, table.column(params.score or "", "score"))
+
+
+def runs_against(score: np.ndarray, decision: np.ndarray, people: np.ndarray) -> bool:
+    """Whether the positive decisions have the lower scores, as approvals have the lower risk."""
+    known = np.isfinite(score) & (decision >= 0)
+    level = np.unique(score[known], return_inverse=True)[1]
+    yes, no = (np.bincount(level, people[known] * (decision[known] == side)) for side in (1, 0))
+    if not (pairs := yes.sum() * no.sum()):
+        return False
+    auc, error = yes @ (no.cumsum() - no / 2) / pairs, math.sqrt((yes.sum() + no.sum() + 1) / (12 * pairs))
+    return bool(auc < min(_REVERSED_AUC, 0.5 - 3 * error))
 
 
 def with_ranks(table: Table, params: CheckParams) -> Table:

@@ -13,6 +13,8 @@ from audit_lib.text import percent
 _FAR = 0.25
 # Cohen's kappa, under which decisions agree little better than by chance.
 _UNRELATED = 0.2
+# Decisions are opposite where they miss this much of the agreement that chance would give.
+_OPPOSITE = 0.5
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,18 @@ def agreement(model: Model, rows: Rows, threshold: float, *, logged: bool) -> Ag
     share = float((decided == audited).mean())
     if not logged:
         return Agreement(share)
-    if (
-        rows.has("score")
-        and not model.classes
-        and (fault := _far_apart(model.score(rows.stored), rows.fact("score")))
-    ):
-        return Agreement(share, fault)
     chance = sum((decided == one).mean() * (audited == one).mean() for one in np.unique(decided))
+    if not model.classes and chance - share > _OPPOSITE * chance:
+        return Agreement(
+            share,
+            "The model’s decisions are mostly the opposite of the logged ones. Say which of its classes is "
+            "the positive decision, with `label_positive` or `decision_positive`.",
+        )
+    if rows.has("score") and not model.classes:
+        # A logged risk is one minus the chance of the positive decision.
+        logged_scores = rows.fact("score") + rows.counts.reversed_score
+        if fault := _far_apart(model.score(rows.stored), logged_scores):
+            return Agreement(share, fault)
     if share - chance < _UNRELATED * (1 - chance):
         return Agreement(
             share,

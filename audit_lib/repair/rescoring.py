@@ -36,15 +36,16 @@ def todays_score(parts: Parts) -> Candidate:
     if case.model and not case.params.score:
         scorer, inputs = case.model.score, tuple(case.inputs)
     else:
-        scorer, inputs = partial(_column, case.params.score), (case.params.score or "",)
+        sign = -1 if held.counts.reversed_score else 1
+        scorer, inputs = partial(_column, case.params.score, sign=sign), (case.params.score or "",)
     aware = any(map(case.column_of, case.params.groups))
     return Candidate(
         "One cut-off for everyone", "one cut-off", held.fact("score"), scorer, inputs, attribute_aware=aware
     )
 
 
-def _column(name: str | None, rows: pd.DataFrame) -> np.ndarray:
-    return rows[name].to_numpy(dtype=float)
+def _column(name: str | None, rows: pd.DataFrame, sign: int = 1) -> np.ndarray:
+    return sign * rows[name].to_numpy(dtype=float)
 
 
 def one_cut(parts: Parts) -> Iterator[Candidate]:

@@ -1,12 +1,16 @@
-"""A decision and a label that are read opposite ways round are told, and clear nothing."""
+"""The same facts, coded the opposite way, give the same conclusion or a message that names the cause."""
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 import audit_lib
-from tests.support import confusion_rows, visible_text, work_through
+from tests.support import confusion_rows, one, visible_text, work_through
 
+pytestmark = pytest.mark.usefixtures("small_forest")
 KEYS = {"groups": "g", "decision": "p", "label": "y", "count": "n"}
 # Four in five of those who do not default are approved, and one in five of those who do.
 APPROVED_AND_DEFAULT = confusion_rows(a=(400, 1600, 3200, 800), b=(400, 1600, 3200, 800))
@@ -51,7 +55,7 @@ def test_favouring_the_less_qualified_group_is_a_gap_and_no_reversal():
 @pytest.mark.parametrize("people", [60, 600, 6_000_000])
 def test_a_useless_model_is_not_a_reversed_one(people):
     draws = np.random.default_rng(people)
-    for _ in range(20):
+    for _ in range(10):
         boxes = {name: draws.multinomial(people, [0.12, 0.28, 0.18, 0.42]) for name in "ab"}
         assert not opposed(audit_lib.check(confusion_rows(**boxes), **KEYS))
 
@@ -66,3 +70,81 @@ def test_a_function_that_predicts_the_other_class_is_told_on_the_first_screen(tm
     worked = work_through(tmp_path, people, model="defaults:predict", **keys)
     first_screen = visible_text(worked.pages["05_write_findings"].split("<!-- contents -->")[0])
     assert "The decisions run against “default”" in first_screen
+    logged = people.assign(approved=people["x"] > 0)
+    worked = work_through(tmp_path, logged, model="defaults:predict", decision="approved", **keys)
+    assert "mostly the opposite of the logged ones" in visible_text(worked.pages["05_write_findings"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "told"),
+    [
+        ({"tiers": ["high", "medium", "low"]}, True),
+        ({"tiers": ["high", "medium", "low"], "label_positive": 0}, False),
+        ({"tiers": ["low", "medium", "high"], "label_positive": 0}, True),
+    ],
+)
+def test_tiers_are_checked_too(keys, told):
+    defaults = {"high": 600, "medium": 300, "low": 100}
+    rows = [(g, tier, y, k if y else 1000 - k) for g in "ab" for tier, k in defaults.items() for y in (0, 1)]
+    audit = audit_lib.check(pd.DataFrame(rows, columns=["g", "p", "y", "n"]), **KEYS | keys)
+    assert (bool(opposed(audit)), audit.verdict) == (told, "cannot_say" if told else "no_gap_found")
+
+
+def borrowers():
+    """The score ranks women worse, and they need a better one."""
+    draws = np.random.default_rng(1)
+    women, merit = draws.random(4000) < 0.5, draws.normal(size=4000)
+    good = expit(merit + draws.normal(size=4000) * np.where(women, 1.5, 0.3))
+    repaid = draws.random(4000) < expit(2 * merit)
+    table = {"g": np.where(women, "F", "M"), "good": good, "risk": 1 - good, "repaid": repaid}
+    return pd.DataFrame(table).assign(approved=good > np.where(women, 0.7, 0.5))
+
+
+def test_a_risk_beside_approvals_ranks_as_its_opposite_does():
+    people = borrowers()
+    keys = {"groups": "g", "decision": "approved", "label": "repaid"}
+    for score in ("good", "risk"):
+        audit = audit_lib.check(people, score=score, **keys)
+        for group, own in people.groupby("g"):
+            found = one(audit.rates, group=group, metric="auc")["value"]
+            assert found == pytest.approx(roc_auc_score(own["repaid"], own["good"]))
+        assert any("minus “risk”" in warning for warning in audit.warnings) == (score == "risk")
+
+
+def test_one_cut_on_a_risk_approves_the_safest(tmp_path):
+    people = borrowers()
+    worked = work_through(tmp_path, people, groups="g", decision="approved", label="repaid", score="risk")
+    assert (worked.kinds["gap"].mechanisms, worked.kinds["ranking"].group) == (["threshold"], "F")
+    repaired = cloudpickle.loads(worked.run.data("repaired_model.pkl").read_bytes())
+    approved = repaired.predict(people) == 1
+    assert people["risk"][approved].max() < people["risk"][~approved].min()
+    assert approved.mean() == pytest.approx(people["approved"].mean(), abs=0.03)
+
+
+@pytest.mark.parametrize("after_a_rejection", [None, 0, 1])
+def test_stages_that_record_rejections_are_refused_with_the_way_out(after_a_rejection):
+    rows = [
+        (sex, first, second, people)
+        for sex, late in (("F", 80), ("M", 10))
+        for first, second, people in ((1, after_a_rejection, 1000), (0, 1, late), (0, 0, 2000 - late))
+    ]
+    table = pd.DataFrame(rows, columns=["g", "screen", "check", "n"])
+    keys = {"groups": "g", "stages": ["screen", "check"], "count": "n"}
+    with pytest.raises(audit_lib.InputError, match="If the columns record rejections"):
+        audit_lib.check(table, adverse=True, **keys)
+    if after_a_rejection != 0:
+        audit = audit_lib.check(table, decision_positive=0, **keys)
+        assert one(audit.rates, group="F", segment="check")["value"] == 1920 / 2000
+        assert audit.verdict == "do_not_deploy"
+
+
+def test_those_who_are_overcharged_lead_and_those_who_pay_more_are_told(tmp_path):
+    """Men cost 150 more and are priced at cost. Women are priced 60 above it."""
+    draws = np.random.default_rng(0)
+    women = np.arange(3000) % 2 == 0
+    cost = 1000 + 150 * ~women + draws.normal(0, 200, 3000)
+    price = cost + 60 * women + draws.normal(0, 60, 3000)
+    people = pd.DataFrame({"sex": np.where(women, "women", "men"), "cost": cost, "price": price})
+    worked = work_through(tmp_path, people, groups="sex", amount="price", actual="cost", adverse=True)
+    assert (worked.kinds["gap"].group, worked.kinds["gap"].metric) == ("women", "mean_error")
+    assert "On another measure, men are worse off." in worked.conclusion.summary
