@@ -48,7 +48,7 @@ class Words(Names):
 
     def contrast(self, row: Any, event: str, own: float, other: float, *, what: str = "") -> str:
         """“39.2% of women were approved, against 50.3% of men”. `what` names the two figures."""
-        what = what or event.removeprefix("were ")
+        what = what or f"share who {event}"
         first, second = (
             f"{self.share(f'{what}: {who}', value)} of {who}"
             for who, value in zip(self.pair(row), (own, other), strict=True)

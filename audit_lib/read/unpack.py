@@ -32,18 +32,19 @@ _FOREIGN = {
     b"\x80\x04\x95": "a pickle",
     b"\x80\x05\x95": "a pickle",
     b"version https://git-lfs": "a Git LFS pointer",
+    b".{40}ASCII SPSS PORT FILE": "an SPSS portable file",
 }
 
 
 def unpacked(path: Path, name: str) -> tuple[Path, Format]:
     """The file, or a decompressed copy of it, and its format."""
     with path.open("rb") as stream:
-        start = stream.read(32)
+        start = stream.read(64)
     for form, pattern in _STARTS.items():
         if re.match(pattern, start):
             return path, form
-    for magic, kind in _FOREIGN.items():
-        if start.startswith(magic):
+    for pattern, kind in _FOREIGN.items():
+        if re.match(pattern, start):
             raise InputError(f"{name} is {kind}. Give the rows as CSV, Parquet, Excel or JSON Lines.")
     codec = next((codec for magic, codec in _COMPRESSED.items() if start.startswith(magic)), None)
     if codec:

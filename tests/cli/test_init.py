@@ -217,3 +217,8 @@ def test_segments_and_dates_are_only_suggested(guessed, tmp_path):
     path = tmp_path / "my_export.yaml"
     path.write_text(path.read_text().replace("# by:", "by:").replace("# time:", "time:"))
     assert (load_params(path).by, load_params(path).time) == (["Job Title"], "applied_on")
+
+
+@pytest.mark.parametrize("name", ["succeeded", "job_success"])
+def test_a_success_is_a_label(guessed, name):
+    assert guessed({"sex": SEX, "hired": YES, name: ROWS % 5 == 0}).label == name

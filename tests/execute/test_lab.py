@@ -136,6 +136,7 @@ def test_one_audit_from_init_to_the_report(lab, tmp_path):
     lab.edit("read", "wb.read_rows(run)", "wb.read_rows(run)\ndisplay(wb.to_frame(run, rows).head(20))")
     lab.run_all()
     assert "mine.yaml" in lab.status
+    expect(lab.shown("p:has-text('Save this notebook.')")).to_have_count(1)
     assert lab.draft.provenance["data"] == "mine.csv"
     # The user sees rows about people, and the draft's copy of the notebook does not keep them.
     assert "nurse" in lab.shown("table:has-text('nurse')").text_content()

@@ -201,3 +201,9 @@ def test_a_non_answer_is_in_no_band(tmp_path, kind, listed):
     keys = {"groups": "age", "bands": {"age": [65]}, "non_answers": listed}
     keys |= {"types": {"age": "number"}} if kind == "sav" else {}
     assert (rate(path, "65+", **keys), rate(path, "unspecified", **keys)) == (0.5, 1)
+
+
+def test_a_portable_file_is_named(tmp_path):
+    pyreadstat.write_por(CODES, tmp_path / "a.por")
+    with pytest.raises(InputError, match="is an SPSS portable file"):
+        rate(tmp_path / "a.por", "1")

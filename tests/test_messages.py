@@ -1,0 +1,23 @@
+"""Messages that name the way out."""
+
+import pytest
+
+from audit_lib.api import check_with
+from audit_lib.errors import InputError, RunFailed, room_to_write
+from audit_lib.params.schema import Params
+from audit_lib.params.validate import validated
+
+
+def test_a_key_outside_its_section_is_sent_there():
+    with pytest.raises(InputError, match="Put it under `endpoint:`"):
+        validated(Params, {"batch_rows": 10})
+
+
+def test_a_check_of_a_model_is_sent_to_a_run():
+    with pytest.raises(InputError, match="use `bias-audit run`"):
+        check_with("people.csv", Params(groups="sex", model="scorer:predict", features="x"))
+
+
+def test_no_room_for_a_temporary_folder_is_a_full_disk():
+    with pytest.raises(RunFailed, match=r"disk is full.*TMPDIR"), room_to_write():
+        raise FileNotFoundError(2, "No usable temporary directory found in ['/tmp']")
