@@ -14,6 +14,7 @@ SCORE = np.linspace(0.01, 0.99, 200)
 ROWS = pd.DataFrame({"x": SCORE, "part_time": [0, 1] * 100, "high": SCORE > 0.8})
 # Part-timers need a better score, so no one cut gives these decisions.
 OWN = np.where(ROWS["part_time"], 0.8, 0.5) <= SCORE
+THREE = np.select([OWN, SCORE >= 0.5], ["approve", "refer"], "decline")
 
 
 def doubts(beside, **keys):
@@ -28,6 +29,7 @@ def doubts(beside, **keys):
         ({"decision": OWN}, {}, "No cut gives it"),
         ({"decision": np.where(OWN, "approve", "decline")}, {}, "No cut gives it"),
         ({"decision": np.where(SCORE > 0.7, "approve", "decline")}, {}, "Give its cut as `threshold`"),
+        ({"decision": THREE}, {}, "No cut gives it"),
         ({"prediction": 1 * (SCORE > 0.5)}, {"label": "default", "label_positive": 0}, "is low where"),
     ],
 )
@@ -42,6 +44,11 @@ def test_the_default_cut_stops_with_the_way_out(beside, keys, said):
         ({"decision": OWN}, {"threshold": 0.5}),
         ({"decision": SCORE < 0.5}, {"threshold": 0.5}),
         ({"approved": OWN}, {}),
+        ({"approved": OWN & (np.arange(200) % 5 == 0)}, {}),
+        ({"approved": np.where(OWN, "yes", None)}, {}),
+        ({"action": THREE}, {}),
+        ({"approved": SCORE < 0.5}, {}),
+        ({"zusage": OWN}, {}),
         ({"outcome": np.where(OWN, "approve", "decline")}, {"top_share": 0.3}),
     ],
 )
@@ -56,8 +63,13 @@ def test_a_decision_that_the_score_does_not_give_is_a_doubt(beside, keys):
         ({"decision": np.where(SCORE >= 0.5, "approve", "decline")}, {}),
         ({"approved": SCORE >= 0.5, "status": "ok", "id": range(200)}, {}),
         ({"decision": SCORE >= 0.5}, {"threshold": 0.7}),
+        ({"approved": SCORE < 0.5}, {"adverse": True}),
         ({"cached": [True, False] * 100, "label": "credit model"}, {}),
         (ROWS.to_dict("list"), {}),
+        ({"well_paid": SCORE + np.sin(np.arange(200)) / 3 > 0.5}, {}),
+        ({"band": pd.cut(SCORE, 3, labels=list("abc")), "top_fifth": SCORE > 0.6}, {}),
+        ({"status": np.where(SCORE >= 0.5, "approved", ["debt", "income"] * 100)}, {}),
+        ({"decision": np.select([SCORE >= 0.8, SCORE >= 0.5], ["best rate", "approve"], "decline")}, {}),
     ],
 )
 def test_other_fields_and_another_cut_are_no_doubt(beside, keys):
