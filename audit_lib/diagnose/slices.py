@@ -95,8 +95,8 @@ def hidden_slices(case: Case) -> pd.DataFrame:
             else ()
         )
         if who and who not in candidates and len(candidates) < _CANDIDATES:
-            sides[who] = _sides(columns, place, ~search)
-            candidates[who] = _confirm(who, columns, place, harmed, *sides[who])
+            sides[who] = _sides(columns, place)
+            candidates[who] = _confirm(who, columns, place, harmed, *(side & ~search for side in sides[who]))
     if not candidates:
         return pd.DataFrame()
     table = pd.DataFrame(candidates.values()).assign(truth=against)
@@ -106,7 +106,7 @@ def hidden_slices(case: Case) -> pd.DataFrame:
     if case.params.controls:
         limit = case.params.target(judged[0])
         table["accounted_for"] = [
-            found and _at_equal_controls(case, rows, harmed, *side) < limit / 2
+            found and _at_equal_controls(case, rows, harmed, *side) < limit
             for found, side in zip(table["found"], sides.values(), strict=True)
         ]
     table["insufficient"] = ~enough
@@ -162,12 +162,10 @@ def _best_cell(
     )
 
 
-def _sides(
-    columns: Sequence[_Column], place: tuple[int, ...], rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Those of the rows that meet the slice's conditions on features, and those that meet them all."""
+def _sides(columns: Sequence[_Column], place: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that meet the slice's conditions on features, and those that meet them all."""
     conditions = list(zip(columns, place, strict=True))
-    rows = np.all([rows, *(column.answered for column in columns)], axis=0)
+    rows = np.all([column.answered for column in columns], axis=0)
     alike = np.all([rows, *(column.codes == at for column, at in conditions if not column.protected)], axis=0)
     return alike, np.all([alike, *(column.codes == at for column, at in conditions)], axis=0)
 

@@ -35,7 +35,7 @@ def _finding(context: Context, row: Any) -> Finding:
     cause = "Undetermined. The tables by group average these people with others, and find no breach."
     if accounted_for := getattr(row, "accounted_for", False):
         cause = (
-            f"At equal {words.columns(params.controls)} the gap is under half of its target, so it does not "
+            f"At equal {words.columns(params.controls)} the gap is inside its target, so it does not "
             "block. A control may itself be a proxy."
         )
     return context.finding(
