@@ -81,7 +81,8 @@ def stage_facts(
             raise InputError(
                 f"stages: people who had a no at an earlier stage have a yes in {name!r}. List the stages in "
                 "the order that people meet them, or audit each column apart as `decision`. If the columns "
-                "record rejections, give their no as `decision_positive`, and leave out `adverse`."
+                "record rejections, give their no as `decision_positive`, leave out `adverse`, and leave a "
+                "stage blank for those who did not reach it."
             )
         if revived:
             warnings.append(

@@ -37,6 +37,14 @@ def runs_against(score: np.ndarray, decision: np.ndarray, people: np.ndarray) ->
     return bool(auc < min(_REVERSED_AUC, 0.5 - 3 * error))
 
 
+def matching_cut(scores: np.ndarray, selected: float) -> float:
+    """The cut that selects most nearly this share. Ties stay together, as they would in use."""
+    levels, people = np.unique(scores, return_counts=True)
+    reached = people[::-1].cumsum()[::-1] / len(scores)
+    at = int(np.abs(reached - selected).argmin())
+    return float(levels[max(at - 1, 0) : at + 1].mean())
+
+
 def with_ranks(table: Table, params: CheckParams) -> Table:
     """A ranking's table with `RANK`, and with `TOP` where it is cut. Tied scores share the better place.
 

@@ -81,16 +81,19 @@ def _in_amount(context: Context, row: Any) -> dict[str, Any]:
 
 def _untested(context: Context, row: Any) -> Finding:
     attribute = context.words.attribute(row.attribute)
+    why, action = "Only its decisions were given", "Give the model itself under “model”"
+    if context.params.model:
+        why, action = "We could not reproduce the decisions with it", "Give the model that made them"
     return context.finding(
         row,
         f"the model takes {attribute} as an input, and its effect was not tested",
-        f"One of the model’s inputs is {attribute}. Only its decisions were given, so we could not change "
-        "that input to see which flip.",
+        f"One of the model’s inputs is {attribute}. {why}, so we could not change that input to see which "
+        "flip.",
         **_COMMON,
         row=[row.attribute],
         severity="low" if isinstance(row.permitted, str) else "medium",
         cause="Undetermined until the model can be called.",
         magnitude="Unknown: any number of decisions could depend on it.",
         rejected="That the model ignores the attribute could be neither confirmed nor ruled out.",
-        action="Give the model itself under “model”, and run the audit again.",
+        action=f"{action}, and run the audit again.",
     )

@@ -52,7 +52,8 @@ def scoring_rates(sources: Sources, framework: Framework) -> Content:
         return Content(notes=("The tool gives no score, so there are no scoring rates.",))
     table, params = sources.rows()
     median, score = median_score(table, params), score_of(table, params)
-    side, beyond = ("below", score < median) if params.adverse else ("above", score > median)
+    adverse = params.adverse != count_rows(table, params).reversed_score
+    side, beyond = ("below", score < median) if adverse else ("above", score > median)
     table = replace(table, frame=table.frame.with_columns(**{_BEYOND: beyond}))
     if params.multiclass or not (params.yes_or_no or params.tiers):
         update = {"decision": _BEYOND, "decision_positive": [], "multiclass": False, "list_id": None}
@@ -64,7 +65,7 @@ def scoring_rates(sources: Sources, framework: Framework) -> Content:
     notes = [
         f"The scoring rate is the share of a category who scored strictly {side} the median of the whole "
         f"sample, which is {median:.6g}.",
-        "A high score is adverse here." if params.adverse else "",
+        "A high score is adverse here." if adverse else "",
         "Every table uses that one median." if filled(cells, "segment") else "",
     ]
     cells = cells.drop_duplicates(["segment", "attribute", "group"])

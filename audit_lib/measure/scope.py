@@ -16,6 +16,7 @@ from audit_lib.params.schema import CheckParams
 from audit_lib.text import as_text, fold, listed
 
 _HEAVY_TAILS = 5
+_REFUSAL = re.compile("reject(ed|ion)?|den(y|ied|ial)|declined?|refus(ed|al)")
 
 
 def refuse_unmeasurable(counts: Counts, params: CheckParams) -> None:
@@ -165,8 +166,16 @@ def why_untested(counts: Counts, comparisons: pd.DataFrame, uniform: list[str], 
 
 def is_rank(column: str) -> bool:
     """Whether a column is named like a position, in which 1 is best."""
-    words = re.findall(r"[^\W\d_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)))
-    return bool({"rank", "ranking", "ranked", "position"} & set(words))
+    return bool({"rank", "ranking", "ranked", "position"} & _words(column))
+
+
+def _is_refusal(column: str) -> bool:
+    words = _words(column)
+    return not words & {"not", "no", "non"} and any(map(_REFUSAL.fullmatch, words))
+
+
+def _words(column: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column))))
 
 
 def non_answer_gaps(comparisons: pd.DataFrame) -> pd.DataFrame:
@@ -186,6 +195,13 @@ def unjudged_warnings(comparisons: pd.DataFrame, params: CheckParams) -> list[st
             f"“{params.score}” is named like a rank, but its highest values count as positive. If 1 is best, "
             "give it as `rank`."
         )
+    if params.kind == "decision" and not (params.adverse or params.decision_positive):
+        warnings += [
+            f"“{name}” is named like a refusal, but a yes in it is taken to be favourable. If it is one, "
+            + ("give its opposite as the stage." if params.stages else "set `adverse`.")
+            for name in params.stages or [params.decision or ""]
+            if _is_refusal(name)
+        ]
     if "swollen" in comparisons and len(
         rows := undivided(comparisons[comparisons["swollen"] & comparisons["single"]])
     ):

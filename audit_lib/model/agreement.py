@@ -1,11 +1,12 @@
 """Is the model that can be called the one that made the audited decisions?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from audit_lib.count.labels import answer_key
 from audit_lib.count.rows import Rows
+from audit_lib.count.scores import matching_cut, runs_against
 from audit_lib.model.model import Model
 from audit_lib.text import percent
 
@@ -15,6 +16,8 @@ _FAR = 0.25
 _UNRELATED = 0.2
 # Decisions are opposite where they miss this much of the agreement that chance would give.
 _OPPOSITE = 0.5
+# A cut that gives this share of the logged decisions is the one that made them.
+_SAME_CUT = 0.99
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,21 @@ class Agreement:
 
     share: float
     fault: str = ""
+
+
+def as_logged(model: Model, rows: Rows, threshold: float) -> tuple[Model, float]:
+    """For a model that only scores: turned and cut as the logged decisions show that it was, if they do.
+
+    A classifier's classes say which way it runs, so it is never turned.
+    """
+    scores, decided = model.score(rows.stored), rows.fact("decision")
+    if model.estimator is None and runs_against(scores, decided, np.ones(len(rows))):
+        call = model.call
+        model, scores = replace(model, call=lambda frame: 0 - call(frame)), 0 - scores
+        return model, matching_cut(scores, decided.mean())
+    cut = matching_cut(scores, decided.mean())
+    matched, usual = (((scores >= one) == decided).mean() for one in (cut, threshold))
+    return model, cut if usual < _SAME_CUT <= matched else threshold
 
 
 def agreement(model: Model, rows: Rows, threshold: float, *, logged: bool) -> Agreement:
@@ -46,9 +64,10 @@ def agreement(model: Model, rows: Rows, threshold: float, *, logged: bool) -> Ag
             "the positive decision, with `label_positive` or `decision_positive`.",
         )
     if rows.has("score") and not model.classes:
-        # A logged risk is one minus the chance of the positive decision.
-        logged_scores = rows.fact("score") + rows.counts.reversed_score
-        if fault := _far_apart(model.score(rows.stored), logged_scores):
+        # Beside a logged risk, which was negated, the model may give one minus the risk.
+        scores = model.score(rows.stored)
+        logged_scores = rows.fact("score") + (rows.counts.reversed_score and scores.min() >= 0)
+        if fault := _far_apart(scores, logged_scores):
             return Agreement(share, fault)
     if share - chance < _UNRELATED * (1 - chance):
         return Agreement(

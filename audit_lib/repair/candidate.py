@@ -44,11 +44,3 @@ def attempted(name: str, candidates: Iterator[Candidate]) -> Iterator[Candidate 
         yield from candidates
     except NotTried as reason:
         yield Untried(name, str(reason))
-
-
-def matching_cut(scores: np.ndarray, selected: float) -> float:
-    """The cut that selects most nearly this share. Ties stay together, as they would in use."""
-    levels, people = np.unique(scores, return_counts=True)
-    reached = people[::-1].cumsum()[::-1] / len(scores)
-    at = int(np.abs(reached - selected).argmin())
-    return float(levels[max(at - 1, 0) : at + 1].mean())

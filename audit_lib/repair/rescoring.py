@@ -13,11 +13,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from audit_lib.count.rows import Rows
+from audit_lib.count.scores import matching_cut
 from audit_lib.errors import NotTried
 from audit_lib.measure.cells import group_of
 from audit_lib.model.reference import standardiser, unprotected
 from audit_lib.model.refit import constants, held_constant, refitting
-from audit_lib.repair.candidate import BY_GROUP, Candidate, Scorer, matching_cut
+from audit_lib.repair.candidate import BY_GROUP, Candidate, Scorer
 from audit_lib.repair.parts import Parts
 from audit_lib.text import listed
 

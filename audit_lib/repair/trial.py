@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.count.keys import setting_for
+from audit_lib.count.scores import matching_cut
 from audit_lib.diagnose.case import Case
 from audit_lib.diagnose.probe import leaking_features
 from audit_lib.measure.intervals import share
 from audit_lib.progress import ticking
 from audit_lib.repair.adopt import save_candidate
-from audit_lib.repair.candidate import BY_GROUP, CONTROL, Candidate, Untried, matching_cut
+from audit_lib.repair.candidate import BY_GROUP, CONTROL, Candidate, Untried
 from audit_lib.repair.effects import Effect, Effects, Gauge
 from audit_lib.repair.focus import Focus
 from audit_lib.repair.judge import (

@@ -15,7 +15,7 @@ from audit_lib.diagnose.controls import adjusted_gaps
 from audit_lib.diagnose.needs import skipped_checks
 from audit_lib.errors import InputError
 from audit_lib.measure.harms import breached_parts
-from audit_lib.model.agreement import agreement
+from audit_lib.model.agreement import agreement, as_logged
 from audit_lib.model.model import Model
 from audit_lib.model.scoring import DECISION, DEFAULT_THRESHOLD, SCORE, TRAIN
 from audit_lib.model.split import MOST_SPLIT_ROWS, training_mask, trains_reference
@@ -62,7 +62,10 @@ def draw_sample(run: Run) -> Case:
     breached = tuple(dict.fromkeys(segment for segment, _ in breached_parts(audit) if segment))
     # Tiers and classes have no rates outside their levels.
     whole = audit if audit.levels else audit.within()
-    case = Case(rows, train, fitted_here, whole, params, model, _threshold(run, model, rows))
+    threshold = _threshold(run, model, rows)
+    if model and params.decision and params.kind == "decision" and not (model.predict or params.has_cut):
+        model, threshold = as_logged(model, rows, threshold)
+    case = Case(rows, train, fitted_here, whole, params, model, threshold)
     alike = partial(draw, table=audited, fields=params.controls) if audit.rows > len(case.audited) else None
     case = replace(case, draw=draw, alike=alike, data=run.data, breached_segments=breached)
     if model is None:

@@ -1,13 +1,19 @@
 """The same facts, coded the opposite way, give the same conclusion or a message that names the cause."""
 
+import runpy
+
 import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import audit_lib
+from tests.frameworks.runs import make_run
+from tests.frameworks.test_nyc_ll144 import categories
 from tests.support import confusion_rows, one, visible_text, work_through
 
 pytestmark = pytest.mark.usefixtures("small_forest")
@@ -70,8 +76,14 @@ def test_a_function_that_predicts_the_other_class_is_told_on_the_first_screen(tm
     worked = work_through(tmp_path, people, model="defaults:predict", **keys)
     first_screen = visible_text(worked.pages["05_write_findings"].split("<!-- contents -->")[0])
     assert "The decisions run against “default”" in first_screen
-    logged = people.assign(approved=people["x"] > 0)
-    worked = work_through(tmp_path, logged, model="defaults:predict", decision="approved", **keys)
+
+
+def test_a_classifier_of_the_other_class_beside_logged_decisions_names_the_way_out(tmp_path):
+    people = borrowers().assign(approved=lambda rows: rows["good"] > 0.5)
+    skops.io.dump(
+        LogisticRegression().fit(people[["good"]], ~people["approved"]), path := tmp_path / "m.skops"
+    )
+    worked = work_through(tmp_path, people, groups="g", decision="approved", model=str(path))
     assert "mostly the opposite of the logged ones" in visible_text(worked.pages["05_write_findings"])
 
 
@@ -109,6 +121,49 @@ def test_a_risk_beside_approvals_ranks_as_its_opposite_does():
             found = one(audit.rates, group=group, metric="auc")["value"]
             assert found == pytest.approx(roc_auc_score(own["repaid"], own["good"]))
         assert any("minus “risk”" in warning for warning in audit.warnings) == (score == "risk")
+
+
+def test_a_scoring_rate_counts_the_low_risks(tmp_path):
+    people = borrowers().rename(columns={"g": "sex"}).assign(race=["White", "Asian"] * 2000)
+    people["risk"] += 0.2 * (people["sex"] == "F")
+    keys = {"groups": ["sex", "race"], "decision": "approved", "score": "risk", "frameworks": ["nyc_ll144"]}
+    below = (people["risk"] < people["risk"].median()).groupby(people["sex"]).sum()
+    rates = categories(make_run(tmp_path, people, **keys), "sex", "scoring_rates")
+    assert rates["below_median"].dropna().loc[["F", "M"]].tolist() == below.tolist()
+
+
+@pytest.mark.parametrize(("function", "cut"), [("risk", "< 0.4"), ("good", ">= 0.6"), ("points", ">= 630")])
+def test_a_function_is_tested_at_the_cut_and_in_the_direction_of_the_logged_decisions(
+    tmp_path, function, cut
+):
+    (path := tmp_path / "scorer.py").write_text(
+        "good = lambda rows: 0.9 * rows['x'] + 0.05 * (rows['g'] == 'M')\n"
+        "risk = lambda rows: 1 - good(rows)\n"
+        "points = lambda rows: 300 + 550 * good(rows)\n"
+    )
+    people = pd.DataFrame({"g": ["F", "M"] * 1500, "x": np.random.default_rng(0).random(3000)})
+    people["score"] = runpy.run_path(str(path))[function](people)
+    people["approved"] = people.eval(f"score {cut}")
+    keys = {"groups": "g", "features": "x,g", "decision": "approved", "score": "score"}
+    worked = work_through(tmp_path, people, model=f"{path}:{function}", **keys)
+    assert worked.run.facts("sample")["model_agreement"] == 1
+    assert (worked.kinds["direct_use"].group, worked.conclusion.verdict) == ("F", "do_not_deploy")
+
+
+@pytest.mark.parametrize(
+    ("keys", "told"),
+    [
+        ({"decision": "isRejected"}, True),
+        ({"stages": ["not_rejected", "isRejected"]}, True),
+        ({"decision": "isRejected", "adverse": True}, False),
+        ({"decision": "isRejected", "decision_positive": 0}, False),
+        ({"decision": "not_rejected"}, False),
+    ],
+)
+def test_a_rejection_that_is_taken_as_favourable_is_told(keys, told):
+    table = pd.DataFrame({"g": ["a", "b"] * 60, "isRejected": [0, 0, 1] * 40, "not_rejected": [0, 1, 1] * 40})
+    warnings = audit_lib.check(table, groups="g", **keys).warnings
+    assert any("is named like a refusal" in warning for warning in warnings) == told
 
 
 def test_one_cut_on_a_risk_approves_the_safest(tmp_path):

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+from audit_lib.count.scores import matching_cut
 from audit_lib.params.schema import Params
 from audit_lib.plot.frontier import frontier, plot_frontier
-from audit_lib.repair.candidate import matching_cut
 from audit_lib.repair.effects import Effect, auc_effect
 from audit_lib.repair.judge import keeps_performance, keeps_selection
 
