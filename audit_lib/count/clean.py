@@ -178,8 +178,8 @@ class _Cells:
             return False
         facts["score"] = 0 - facts["score"]
         self.warnings.append(
-            f"The positive decisions have the lower values of “{params.score}”, so every score and cut-off "
-            f"here is minus “{params.score}”."
+            f"The positive decisions have the lower values of “{params.score}”, so AUC, the curves, the "
+            f"table of other cut-offs and any repair are of minus “{params.score}”."
         )
         return True
 

@@ -35,7 +35,8 @@ def scored_rows(case: Case) -> Rows | None:
     if not rows.has("score"):
         if case.model is None or len(np.unique(score := case.model.score(rows.stored))) <= 2:
             return None
-        rows = replace(rows, counts=rows.counts.with_facts(score=score))
+        counts = replace(rows.counts, reversed_score=case.model.negated)
+        rows = replace(rows, counts=counts.with_facts(score=score))
     known = np.flatnonzero(np.isfinite(rows.fact("score")))
     return rows.take(known) if len(known) else None
 
@@ -88,7 +89,8 @@ def _record(case: Case, pair: Pair, way: int) -> dict[str, Any]:
         if basis == "features" and not divided and not (within_p <= ALPHA and within * difference > 0):
             basis = "score"
     turned = (difference < 0) == case.params.adverse
-    cuts = [way * cut.at if np.isfinite(cut.at) else np.nan for cut in (own, other)]
+    as_written = -way if rows.counts.reversed_score else way
+    cuts = [as_written * cut.at if np.isfinite(cut.at) else np.nan for cut in (own, other)]
     gap = abs(difference)
     large = basis == "cuts" or matters(gap, positive.mean(), case.params.limits.pattern)
     return {

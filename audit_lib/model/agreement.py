@@ -36,7 +36,7 @@ def as_logged(model: Model, rows: Rows, threshold: float) -> tuple[Model, float]
     scores, decided = model.score(rows.stored), rows.fact("decision")
     if model.estimator is None and runs_against(scores, decided, np.ones(len(rows))):
         call = model.call
-        model, scores = replace(model, call=lambda frame: 0 - call(frame)), 0 - scores
+        model, scores = replace(model, call=lambda frame: 0 - call(frame), negated=True), 0 - scores
         return model, matching_cut(scores, decided.mean())
     cut = matching_cut(scores, decided.mean())
     matched, usual = (((scores >= one) == decided).mean() for one in (cut, threshold))

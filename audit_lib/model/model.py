@@ -31,7 +31,8 @@ class Model:
     `types` are those that it was fitted on, and `respell` writes values as it learnt them, given which
     columns are `typed` by their source. A `plain` model takes floats and text, however they are stored.
     `missing` makes blanks of a file's values in the `blanked` inputs: all but those with such a value among
-    the `levels` that it learnt. `read_version` asks a remote model for its version now.
+    the `levels` that it learnt. `read_version` asks a remote model for its version now. A `negated` one
+    gives minus its own score.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Model:
     missing: Sequence[str] = ()
     blanked: Collection[str] = ()
     plain: bool = False
+    negated: bool = False
     classes: Sequence[str] = ()
     read_version: Callable[[], str] | None = None
 
