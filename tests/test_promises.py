@@ -1,7 +1,9 @@
 """What a release stored, and what was written against it, keeps working."""
 
 import json
+import re
 import shutil
+from datetime import date
 
 import pandas as pd
 import pytest
@@ -65,10 +67,16 @@ def test_a_stored_evaluation_is_listed_and_verifies(first):
     assert one(load_audit(run).gaps, attribute="group", metric="tpr").difference == -0.24
 
 
+def undated_summary(run):
+    """Due dates as days from the run's start, because midnight can fall between two runs."""
+    summary = load_conclusion(run).summary
+    return re.sub(r"\d{4}-\d\d-\d\d", lambda day: str(date.fromisoformat(day[0]) - run.started), summary)
+
+
 def assert_same_results(then, today):
     for table in ("rates", "gaps", "comparisons"):
         pd.testing.assert_frame_equal(then.load(table), today.load(table))
-    assert load_conclusion(then).summary == load_conclusion(today).summary
+    assert undated_summary(then) == undated_summary(today)
 
 
 @pytest.mark.slow
