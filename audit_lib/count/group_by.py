@@ -10,6 +10,7 @@ from audit_lib.count.bad_numbers import refuse_bad_numbers
 from audit_lib.count.clean import clean, distinct
 from audit_lib.count.collect import collect
 from audit_lib.count.counts import BLANK, Counts
+from audit_lib.count.flags import Flags, flags_of
 from audit_lib.count.ids import repeated_id_warnings
 from audit_lib.count.keys import key_columns, setting_for
 from audit_lib.count.limits import (
@@ -42,7 +43,7 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
         raise InputError(f"groups: name the protected attributes among {quoted(table.schema, 30)}.")
     table = with_ranks(table, params)
     keys, measured = key_columns(table, params), measured_numbers(table, params)
-    summed = summands(table, params, measured)
+    summed = flags_of(table, params, list(measured.numbers)), *summands(table, params, measured)
     threshold, notes = find_threshold(table, params) if params.score else (None, [])
     keys |= decision_keys(table, params, threshold) | measured.keys
     if not scores:
@@ -115,12 +116,14 @@ def _cells(
     table: Table,
     rows: nw.LazyFrame,
     keys: dict[str, nw.Expr],
+    flags: Flags,
     columns: dict[str, nw.Expr],
     sums: dict[str, nw.Expr],
 ) -> pa.Table:
     """No more are brought back than it takes to tell that there are too many."""
+    keys = flags.packed(keys)
     cells = rows.select(**keys, **columns).group_by(*keys).agg(**{"n": nw.len(), **sums}, rows=nw.len())
-    return collect(cells.head(MOST_CELLS + 1), table)
+    return flags.unpacked(collect(cells.head(MOST_CELLS + 1), table))
 
 
 def _refuse_early(cells: pa.Table, table: Table, params: CheckParams) -> None:

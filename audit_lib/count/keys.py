@@ -15,7 +15,7 @@ from audit_lib.read.values import number, unreadable
 from audit_lib.text import fold
 
 ROLES = ("decision", "label", "outcome", "cluster", "list_id", "twins")
-MOST_PEOPLE = 2**50
+MOST_PEOPLE, LARGEST_AMOUNT = 2**50, 1e30
 Setting = TypeVar("Setting")
 
 
@@ -94,7 +94,8 @@ def key_columns(table: Table, params: CheckParams) -> dict[str, nw.Expr]:
         keys |= {"bad_rank": (rank < 1).fill_null(False), "unranked": rank.is_null()}
     for key in ("amount", "actual"):
         if name := getattr(params, key):
-            keys[f"bad_{key}"] = (number(table, table.column(name, key)).abs() > 1e30).fill_null(False)
+            size = number(table, table.column(name, key)).abs()
+            keys[f"bad_{key}"] = (size > LARGEST_AMOUNT).fill_null(False)
     return keys
 
 

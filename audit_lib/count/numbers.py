@@ -134,7 +134,7 @@ def number_facts(cells: pa.Table, numbers: dict[str, Number]) -> dict[str, np.nd
 
     def mean(name: str, over: str) -> np.ndarray:
         above, below = (cells[key].to_numpy().astype(float) for key in (name, over))
-        return np.nan_to_num(above / np.where(below > 0, below, np.nan))
+        return np.nan_to_num(above / np.where((below > 0) & (below < np.inf), below, np.nan))
 
     weighted = "w" in cells.column_names
     facts = {name: mean(name, "n") for name in ("w", "ww") if weighted}

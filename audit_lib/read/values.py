@@ -54,6 +54,12 @@ def number(table: Table, column: str) -> nw.Expr:
     return _unless_missing(table, value)
 
 
+def is_between(table: Table, column: str, low: float, high: float) -> nw.Expr:
+    """Whether `number` is over `low` and under `high`. A NaN is not, so it need not be looked for first."""
+    as_it_is = table.schema[column] == nw.Float64 and not _missing_numbers(table)
+    return (table.col(column) if as_it_is else number(table, column)).is_between(low, high, closed="none")
+
+
 def bare_number(table: Table, column: str) -> nw.Expr:
     """As `number` where text is only digits and a decimal mark. An engine plans this far faster."""
     value = table.col(column).cast(nw.String).str.replace_all(",", ".", literal=True)
