@@ -37,6 +37,11 @@ def connection() -> duckdb.DuckDBPyConnection:
     return database
 
 
+def start(*, once: bool) -> None:
+    """Connect ahead of need. A process that audits `once` may keep Parquet footers, which cannot go stale."""
+    connection().execute(f"SET parquet_metadata_cache = {once}")
+
+
 def scratch(suffix: str = "") -> Path:
     """A new path in a private folder that is removed when the process ends."""
     return _scratch_folder() / f"{uuid4().hex}{suffix}"

@@ -44,10 +44,10 @@ def _first_values(table: Table) -> dict[str, set[str]]:
     count = max(20, min(_MOST_ROWS, _MOST_CELLS // len(columns)))
     if table.on_spark:
         rows = table.frame.to_native().select(list(map(stored, columns))).take(count)
-    else:
-        chosen = ", ".join(identifier(stored(column)) for column in columns)
-        rows = table.frame.to_native().project(chosen).limit(count).fetchall()
-    return {column: {row[at] for row in rows} - {None} for at, column in enumerate(columns)}
+        return {column: {row[at] for row in rows} - {None} for at, column in enumerate(columns)}
+    chosen = ", ".join(identifier(stored(column)) for column in columns)
+    first = table.frame.to_native().project(chosen).limit(count).to_arrow_table()
+    return {column: set(first[at].unique().to_pylist()) - {None} for at, column in enumerate(columns)}
 
 
 def _marks(cells: set[str]) -> set[str]:
