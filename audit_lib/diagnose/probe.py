@@ -70,10 +70,11 @@ def _fit(case: Case, attribute: str) -> _Probe | None:
     encoded, sources = _as_numbers(case.rows.fields[features], members, taught, case.params.seed)
     per_tree = min(len(training), _ROWS_A_TREE)
     forest = RandomForestClassifier(
-        TREES, min_samples_leaf=LEAF, max_samples=per_tree, random_state=case.params.seed
+        TREES, min_samples_leaf=LEAF, max_samples=per_tree, random_state=case.params.seed, n_jobs=-1
     )
     classes, codes = np.unique(target.astype(str), return_inverse=True)
-    forest.fit(encoded[training], codes)
+    # Threads would add up the votes in any order, which changes their last bits.
+    forest.fit(encoded[training], codes).set_params(n_jobs=1)
     return _Probe(forest, classes.tolist(), encoded, sources)
 
 

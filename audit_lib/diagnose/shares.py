@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import shap
 from scipy.special import expit, logit
 
 from audit_lib.diagnose.case import Case
@@ -78,9 +77,11 @@ def _structured(model: Model, fields: pd.DataFrame) -> tuple[np.ndarray, str] | 
         return None
     try:
         if linear:
-            background = shap.maskers.Independent(encoded, len(encoded))
-            values = shap.LinearExplainer(final, background).shap_values(encoded)
+            # Linear SHAP, by its definition. The library takes longer to import than all of this step.
+            values = (encoded - encoded.mean(axis=0)) * np.ravel(final.coef_)
         else:
+            import shap
+
             values = shap.TreeExplainer(final).shap_values(encode(fields), check_additivity=False)
     except Exception:  # shap reads a model's insides, and does not know every subclass or kind of split.
         return None
@@ -137,6 +138,8 @@ def _by_calls(model: Model, fields: pd.DataFrame, seed: int) -> tuple[np.ndarray
 
     It sees row numbers in place of values, so text and blanks need no encoding.
     """
+    import shap
+
     fields = fields.head(_KERNEL_ROWS)
     numbers = np.repeat(np.arange(len(fields), dtype=float)[:, None], fields.shape[1], axis=1)
 

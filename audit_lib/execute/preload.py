@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 
 from audit_lib.imports import lasting_imports
 
-# What a workbook name imports only for a reference model, or only for a model that is saved in a file.
+# What a workbook name imports only for a reference model, one saved in a file, or any other.
 _REFERENCE = ("audit_lib.model.reference", "skops.io")
 _LATER: dict[str, dict[str, tuple[str, ...]]] = {
     "reference": {
@@ -17,7 +17,8 @@ _LATER: dict[str, dict[str, tuple[str, ...]]] = {
         "load_model": _REFERENCE,
         "draw_sample": _REFERENCE,
     },
-    "file": {"load_model": ("sklearn.base",)},
+    "file": {"load_model": ("sklearn.base",), "gap_shares": ("shap",)},
+    "other": {"gap_shares": ("shap",)},
 }
 
 

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from audit_lib import InputError
+from audit_lib.workbook.sampling import draw_sample
 from tests.support import messy_people, one, work_through
 
 pytestmark = pytest.mark.usefixtures("small_forest")
@@ -38,6 +39,22 @@ def test_a_text_proxy_and_a_biased_label_are_named(tmp_path):
     effect = one(worked.run.load("label_effects"), attribute="sex")
     assert effect.odds_low < np.exp(1.2) < effect.odds_high
     assert_shares_add_up(worked, "linear")
+
+
+def test_linear_shares_are_those_of_shaps_linear_explainer(tmp_path):
+    import shap
+
+    people = messy_people().assign(noise=np.random.default_rng(1).normal(size=3000))
+    people["pay"] = people["merit"].fillna(0) * 3 + people["noise"]
+    worked = work_through(tmp_path, people, groups=["sex"], actual="pay", features=["merit", "area", "noise"])
+    case, shares = draw_sample(worked.run), worked.run.load("shap")
+    encoder, ridge = case.model.estimator
+    encoded, sex = encoder.transform(case.audited.stored[case.inputs]), case.audited.group("sex")
+    values = shap.LinearExplainer(ridge, shap.maskers.Independent(encoded, len(encoded))).shap_values(encoded)
+    for row in shares.itertuples():
+        own = values[:, [row.feature in name for name in encoder.get_feature_names_out()]].sum(axis=1)
+        assert row.share == pytest.approx(own[sex == row.group].mean() - own[sex == row.reference].mean())
+    assert list(shares["explainer"]) == ["linear"] * 3
 
 
 @pytest.mark.parametrize("outcome", [None, "paid"])
