@@ -23,7 +23,10 @@ from audit_lib.progress import ticking
 Say = Callable[[str], None]
 _PROGRESS_SECONDS = 10
 _START_SECONDS = 300
-_AHEAD = 2
+# The first notebooks are over sooner than a kernel starts.
+_STARTED_AT_ONCE = 3
+# After each small product OpenBLAS keeps every core busy waiting for the next, which starves other kernels.
+_NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4"}
 
 
 class CellFailed(Exception):
@@ -39,6 +42,8 @@ class OwnKernel(AsyncKernelManager):
 
     preloads: Sequence[str] = ()
     last_client: Any = None
+    # The kernel before, which must have ended before this one's first cell.
+    follows: "OwnKernel | None" = None
 
     @property
     def kernel_spec(self) -> KernelSpec:
@@ -63,18 +68,18 @@ class OwnKernel(AsyncKernelManager):
 def kernels_for(series: Sequence[Path], *, model: str = "") -> Generator[OwnKernel, None, None]:
     """A new kernel for each notebook, which ends when the next is asked for. Close this when done.
 
-    The next few start early, and import on another core while the current notebook runs. `model`
-    is `reference` where the run trains one, and `file` where it loads one.
+    The next starts early, and imports on another core while the current notebook runs. `model`
+    is `reference` where the run trains one, `file` where it loads one, and `other` where it calls one.
     """
     with ExitStack() as every:
-        waiting: list[tuple[OwnKernel, ExitStack]] = []
+        kernels: list[OwnKernel] = []
         for at in range(len(series)):
-            for notebook in series[len(waiting) : at + 1 + _AHEAD]:
-                own = every.enter_context(ExitStack())
-                waiting.append((own.enter_context(_started(modules_of(notebook, model=model))), own))
-            kernel, own = waiting[at]
-            yield kernel
-            own.close()
+            for notebook in series[len(kernels) : max(at + 2, _STARTED_AT_ONCE)]:
+                kernels.append(every.enter_context(_started(modules_of(notebook, model=model))))
+            if at:
+                kernels[at].follows = kernels[at - 1]
+                run_sync(kernels[at - 1].request_shutdown)()
+            yield kernels[at]
 
 
 @contextmanager
@@ -89,11 +94,13 @@ def _started(preloads: Sequence[str]) -> Iterator[OwnKernel]:
         kernel = OwnKernel(transport="ipc", ip=f"{sockets}/kernel", connection_file=f"{sockets}/kernel.json")
         kernel.preloads = preloads
         try:
-            run_sync(kernel.start_kernel)(env={**os.environ, "TMPDIR": scratch})
+            run_sync(kernel.start_kernel)(env={**_NO_SPINNING, **os.environ, "TMPDIR": scratch})
             yield kernel
         finally:
             if kernel.has_kernel:
                 run_sync(kernel.shutdown_kernel)(now=kernel.last_client is None)
+            else:
+                run_sync(kernel.cleanup_resources)()
             if kernel.last_client:
                 kernel.last_client.stop_channels()
 
@@ -113,6 +120,11 @@ def execute(
     under_way: list[nbformat.NotebookNode] = []
     target.unlink(missing_ok=True)
 
+    async def connected(notebook: nbformat.NotebookNode) -> None:
+        under_way.append(notebook)
+        if kernel and kernel.follows:
+            await kernel.follows.finish_shutdown(pollinterval=0.02)
+
     def started(cell: Any, cell_index: int) -> None:
         current["cell"] = cell.get("id") or f"number {cell_index + 1}"
 
@@ -130,7 +142,7 @@ def execute(
                 language="python",
                 progress_bar=False,
                 request_save_on_cell_execute=False,
-                on_notebook_start=lambda notebook: under_way.append(notebook),
+                on_notebook_start=connected,
                 execution_timeout=timeout,
                 start_timeout=_START_SECONDS,
                 km=manager,

@@ -1,7 +1,9 @@
 """Execute a series of notebooks into a new run folder."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from importlib import import_module
 from os.path import isfile
 from pathlib import Path
 from typing import Any
@@ -87,10 +89,13 @@ def _failure_recorded(run: Run) -> Iterator[None]:
 
 def execute_series(run: Run, series: list[Path], say: Say) -> None:
     (run.folder / "notebooks").mkdir(exist_ok=True)
-    model = "reference" if trains_reference(run.params) else "file" if isfile(run.params.model or "") else ""
-    with closing(kernels_for(series, model=model)) as kernels:
+    given = run.params.model and ("file" if isfile(run.params.model) else "other")
+    model = "reference" if trains_reference(run.params) else given or ""
+    with closing(kernels_for(series, model=model)) as kernels, ThreadPoolExecutor(1) as meanwhile:
         for number, notebook in enumerate(series, 1):
             say(f"[{number}/{len(series)}] {notebook.stem}")
+            if number == len(series):  # No kernel is left to start, and the pages come next.
+                meanwhile.submit(import_module, "nbconvert.exporters")
             before, saved = stamps(run), notebook.stat().st_mtime_ns
             code = code_digest(read_notebook(notebook).cells)
             _execute(run, notebook, next(kernels), say)

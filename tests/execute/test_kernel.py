@@ -39,6 +39,19 @@ def test_kernels_start_early_stay_apart_and_leave_nothing_behind(tmp_path, monke
     assert not list(temporary.iterdir())
 
 
+def test_a_kernel_has_ended_before_the_next_notebook_begins(tmp_path):
+    late = f"pathlib.Path({str(tmp_path / 'late')!r})"
+    leaving = f"import atexit, pathlib, time\natexit.register(lambda: time.sleep(0.6) or {late}.touch())"
+    series = [
+        notebook(tmp_path / "1.ipynb", leaving),
+        notebook(tmp_path / "2.ipynb", f"import pathlib\nprint({late}.exists())"),
+    ]
+    with closing(kernels_for(series)) as kernels:
+        for path in series:
+            execute(path, tmp_path / "done.ipynb", {}, timeout=60, say=print, kernel=next(kernels))
+    assert nbformat.read(tmp_path / "done.ipynb", as_version=4).cells[-1].outputs[0].text == "True\n"
+
+
 def test_opening_a_run_imports_no_notebook_library():
     script = "import sys; from audit_lib.workbook import open_run, conclude; print('nbformat' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
