@@ -15,7 +15,7 @@ from audit_lib.count.rows import ROW
 from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.views import confusion_view
 from audit_lib.params.schema import CheckParams
-from audit_lib.read.engine import connection, file_literal
+from audit_lib.read.engine import parquet_rows
 from audit_lib.read.table import Table
 from audit_lib.read.values import text
 from audit_lib.store.datasets import audited_table
@@ -62,7 +62,7 @@ def _decided(run: Run, scratch: Path, *, by_id: bool) -> tuple[Table, CheckParam
     """The run's table and params, and its decided rows with a key and their groups and labels as one text."""
     table, params = audited_table(run)
     write_output_log(table, params.model_copy(update={"id": None}), scratch, run.facts("audit")["threshold"])
-    log = nw.from_native(connection().sql(f"FROM read_parquet({file_literal(scratch)})"))
+    log = nw.from_native(parquet_rows(scratch))
     decisions = log.select(**{ROW: nw.col("record"), _BEFORE: nw.col("decision")}).drop_nulls()
     key, same = nw.col(ROW), nw.lit("")
     if by_id:

@@ -3,22 +3,23 @@
 import numpy as np
 import pyarrow as pa
 
-from audit_lib.count.keys import MOST_PEOPLE, numeric_columns
+from audit_lib.count.keys import LARGEST_AMOUNT, MOST_PEOPLE, numeric_columns
 from audit_lib.errors import InputError, quoted
 from audit_lib.params.schema import CheckParams
 from audit_lib.read.table import Table
 from audit_lib.text import fold
 
+_ENDLESS = f"infinite value, or one beyond {LARGEST_AMOUNT:.0e}"
 # flag: the parameter, and what is wrong with its column
 _FAULTS = {
     "huge_count": ("count", f"has a value over {MOST_PEOPLE:.0e}, too many to be people. Check the column."),
     "bad_weight": (
         "weight",
-        "has a blank, negative or infinite value. Correct it, or leave those rows out with `filter`.",
+        f"has a blank, negative or {_ENDLESS}. Correct it, or leave those rows out with `filter`.",
     ),
     "bad_rank": ("rank", "has a value under 1. First place is 1: if the ranks start at 0, add 1 to each."),
-    "bad_amount": ("amount", "has an infinite value. Correct it, or leave it blank."),
-    "bad_actual": ("actual", "has an infinite value. Correct it, or leave it blank."),
+    "bad_amount": ("amount", f"has an {_ENDLESS}. Correct it, or leave it blank."),
+    "bad_actual": ("actual", f"has an {_ENDLESS}. Correct it, or leave it blank."),
 }
 
 

@@ -86,7 +86,7 @@ def key_columns(table: Table, params: CheckParams) -> dict[str, nw.Expr]:
     if params.weight:
         weight = number(table, table.column(params.weight, "weight"))
         keys |= {
-            "bad_weight": (~weight.is_finite() | (weight < 0)).fill_null(True),
+            "bad_weight": (~weight.is_between(0, LARGEST_AMOUNT)).fill_null(True),
             "weightless": weight == 0,
         }
     if params.rank:

@@ -16,7 +16,7 @@ from audit_lib.measure.audit import Audit, measure
 from audit_lib.measure.hiding import hide_small_counts
 from audit_lib.params.schema import CheckParams, Params
 from audit_lib.params.validate import validated
-from audit_lib.read.engine import connection, file_literal, reading, scratch
+from audit_lib.read.engine import parquet_rows, reading, scratch
 from audit_lib.read.open import open_table
 
 
@@ -57,7 +57,7 @@ def _swapped(data: Any, params: Params, target: Any = None) -> Audit:
     with reading(table):
         rows = table.frame.to_native().project(f"*, row_number() OVER () AS {ROW}, false AS {TRAIN}")
         rows.write_parquet(str(path))
-    written = connection().sql(f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)")
+    written = parquet_rows(path)
     model = (
         load_model(params)
         if target is None

@@ -108,7 +108,8 @@ class Moments:
                 kish = np.where(units.count >= _FEW_LISTS, np.minimum(kish, units.whole), kish)
             else:
                 if not bounded:
-                    figures["skew"] = np.where(between > variance, units.skew, figures["skew"])
+                    # With one row a person the two are equal, and rounding must not choose between them.
+                    figures["skew"] = np.where(between > variance * (1 - 1e-9), units.skew, figures["skew"])
                 variance, support, kish = (
                     np.fmax(variance, between),
                     np.minimum(support, units.count),

@@ -16,7 +16,7 @@ from audit_lib.count.scores import find_threshold
 from audit_lib.model.answers import Scorer
 from audit_lib.model.model import Model
 from audit_lib.params.schema import Params
-from audit_lib.read.engine import connection, file_literal, reading, scratch
+from audit_lib.read.engine import parquet_rows, reading, scratch
 from audit_lib.read.table import Table
 from audit_lib.read.values import text
 from audit_lib.text import listed
@@ -94,7 +94,7 @@ def _with_answers(table: Table, model: Model, params: Params) -> tuple[Table, bo
             decisions = [model.decide(rows, DEFAULT_THRESHOLD)] if model.predict else []
             writer.write(pa.table([batch[ROW], scores, *decisions], schema=schema))
     model.require_version(before)
-    written = connection().sql(f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)")
+    written = parquet_rows(path)
     return replace(
         table, frame=nw.from_native(table.frame.to_native().join(written, ROW, "left").order(ROW))
     ), graded

@@ -100,8 +100,18 @@ def file_literal(path: Path) -> str:
     return literal(glob.escape(name))
 
 
+def parquet_rows(*paths: Path, partitioned: bool = False) -> duckdb.DuckDBPyRelation:
+    """The files as one table, matching their columns by name. Partition values stay text."""
+    folders = "true, hive_types_autocast = false" if partitioned else "false"
+    # Most writers leave NaN out of a column's statistics. Unless told so, DuckDB concludes that it has none.
+    return connection().sql(
+        f"FROM read_parquet([{', '.join(map(file_literal, paths))}], can_have_nan = true, "
+        f"union_by_name = {len(paths) > 1}, hive_partitioning = {folders})"
+    )
+
+
 def saved(rows: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     """The same rows in the same order, computed once into a scratch file."""
     path = scratch(".parquet")
     rows.write_parquet(str(path))
-    return connection().sql(f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)")
+    return parquet_rows(path)

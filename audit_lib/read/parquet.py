@@ -2,20 +2,15 @@
 
 from pathlib import Path
 
-from audit_lib.read.engine import connection, file_literal
+from audit_lib.read.engine import connection, file_literal, parquet_rows
 from audit_lib.read.part import Part, check_width
 from audit_lib.text import plural
 
 
 def read_parquet(paths: list[Path], name: str, *, partitioned: bool) -> Part:
-    """Read the files as one table, matching their columns by name. Partition values stay text."""
-    files = f"[{', '.join(map(file_literal, paths))}]"
-    folders = "true, hive_types_autocast = false" if partitioned else "false"
-    rows = connection().sql(
-        f"FROM read_parquet({files}, union_by_name = {len(paths) > 1}, hive_partitioning = {folders})"
-    )
+    rows = parquet_rows(*paths, partitioned=partitioned)
     check_width(len(rows.columns), name)
-    warnings = _uneven(files, len(paths), name) if len(paths) > 1 else ()
+    warnings = _uneven(paths, name) if len(paths) > 1 else ()
     return Part(rows, _header(rows.columns, paths[0]), warnings=warnings)
 
 
@@ -30,7 +25,8 @@ def _header(columns: list[str], path: Path) -> list[str]:
     return own + columns[len(own) :]
 
 
-def _uneven(files: str, count: int, name: str) -> tuple[str, ...]:
+def _uneven(paths: list[Path], name: str) -> tuple[str, ...]:
+    files, count = f"[{', '.join(map(file_literal, paths))}]", len(paths)
     absent = connection().sql(
         f"SELECT min(name), {count} - count(DISTINCT file_name) AS files FROM parquet_schema({files}) "
         "WHERE coalesce(num_children, 0) = 0 GROUP BY lower(name) HAVING files > 0 ORDER BY 1 LIMIT 5"

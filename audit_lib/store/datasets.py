@@ -14,7 +14,7 @@ from audit_lib.count.rows import Rows, draw_rows
 from audit_lib.errors import InputError
 from audit_lib.model.scoring import DECISION, SCORE
 from audit_lib.params.schema import CheckParams, Params
-from audit_lib.read.engine import connection, file_literal, reading
+from audit_lib.read.engine import parquet_rows, reading
 from audit_lib.read.selected import split_selected
 from audit_lib.read.table import Table
 from audit_lib.store.folder import Run
@@ -57,7 +57,7 @@ def stored_table(run: Run, name: str = "table") -> Table:
     }
     if run.params.spark:
         return replace(_reopened(run), **described)
-    rows = connection().sql(f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)")
+    rows = parquet_rows(path)
     return Table(nw.from_native(rows), **described)
 
 

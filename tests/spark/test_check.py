@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from audit_lib import InputError, check
@@ -59,6 +61,14 @@ def test_binned_scores_give_duckdbs_tables(spark, messy, monkeypatch):
     audit = check(spark.read.parquet(str(messy)), **keywords)
     assert_same(audit, check(messy, **keywords))
     assert any("bins" in note for note in audit.notes)
+
+
+def test_a_nan_in_parquet_is_a_blank_on_both_engines(spark, tmp_path):
+    amounts, path = np.append(np.arange(6000.0) % 50, np.nan), tmp_path / "a.parquet"
+    pq.write_table(pa.table({"g": np.resize(["a", "b"], 6001), "x": amounts}), path)
+    for rows in (spark.read.parquet(str(path)), path):
+        audit = check(rows, groups="g", amount="x")
+        assert (audit.rows, list(audit.rates["value"])) == (6000, pytest.approx([24, 25]))
 
 
 def test_a_csv_is_read_as_text_and_a_ragged_one_is_refused(spark, connect_address, tmp_path):
