@@ -78,7 +78,7 @@ def _structured(model: Model, fields: pd.DataFrame) -> tuple[np.ndarray, str] | 
     try:
         if linear:
             # Linear SHAP, by its definition. The library takes longer to import than all of this step.
-            values = (encoded - encoded.mean(axis=0)) * np.ravel(final.coef_)
+            values = (encoded - encoded.mean(axis=0)) * np.asarray(final.coef_, dtype=float).ravel()
         else:
             import shap
 

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from audit_lib import InputError
+from audit_lib.diagnose.shares import gap_shares
 from audit_lib.workbook.sampling import draw_sample
 from tests.support import messy_people, one, work_through
 
@@ -55,6 +56,17 @@ def test_linear_shares_are_those_of_shaps_linear_explainer(tmp_path):
         own = values[:, [row.feature in name for name in encoder.get_feature_names_out()]].sum(axis=1)
         assert row.share == pytest.approx(own[sex == row.group].mean() - own[sex == row.reference].mean())
     assert list(shares["explainer"]) == ["linear"] * 3
+
+
+def test_a_linear_model_with_sparse_coefficients_is_explained_by_calls(tmp_path):
+    worked = work_through(
+        tmp_path, messy_people(), groups=["sex"], label="granted", features=["merit", "area"]
+    )
+    case = draw_sample(worked.run)
+    case.model.estimator[-1].sparsify()
+    shares = gap_shares(case)
+    assert set(shares["explainer"]) == {"kernel"}
+    assert shares["share"].sum() == pytest.approx(shares["gap"].iat[0])
 
 
 @pytest.mark.parametrize("outcome", [None, "paid"])
