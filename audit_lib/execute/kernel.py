@@ -78,6 +78,8 @@ def kernels_for(series: Sequence[Path], *, model: str = "") -> Generator[OwnKern
                 kernels.append(every.enter_context(_started(modules_of(notebook, model=model))))
             if at:
                 kernels[at].follows = kernels[at - 1]
+                # The interrupt goes to its whole process group, and so ends what its cells left running.
+                run_sync(kernels[at - 1].interrupt_kernel)()
                 run_sync(kernels[at - 1].request_shutdown)()
             yield kernels[at]
 

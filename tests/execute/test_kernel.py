@@ -1,9 +1,10 @@
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 
 import nbformat
+import psutil
 import pytest
 
 from audit_lib.execute.kernel import CellFailed, execute, kernels_for
@@ -39,17 +40,24 @@ def test_kernels_start_early_stay_apart_and_leave_nothing_behind(tmp_path, monke
     assert not list(temporary.iterdir())
 
 
-def test_a_kernel_has_ended_before_the_next_notebook_begins(tmp_path):
+def test_a_kernel_and_what_it_started_have_ended_before_the_next_notebook_begins(tmp_path):
     late = f"pathlib.Path({str(tmp_path / 'late')!r})"
     leaving = f"import atexit, pathlib, time\natexit.register(lambda: time.sleep(0.6) or {late}.touch())"
+    orphan = "import subprocess; print(subprocess.Popen(['sleep', '30']).pid)"
+    starting = (
+        "import subprocess, sys\n"
+        f"subprocess.run([sys.executable, '-c', {orphan!r}], stdout=open({str(tmp_path / 'pid')!r}, 'w'))"
+    )
     series = [
-        notebook(tmp_path / "1.ipynb", leaving),
+        notebook(tmp_path / "1.ipynb", leaving, starting),
         notebook(tmp_path / "2.ipynb", f"import pathlib\nprint({late}.exists())"),
     ]
     with closing(kernels_for(series)) as kernels:
         for path in series:
             execute(path, tmp_path / "done.ipynb", {}, timeout=60, say=print, kernel=next(kernels))
     assert nbformat.read(tmp_path / "done.ipynb", as_version=4).cells[-1].outputs[0].text == "True\n"
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int((tmp_path / "pid").read_text())).status() == psutil.STATUS_ZOMBIE
 
 
 def test_opening_a_run_imports_no_notebook_library():
