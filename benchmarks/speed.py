@@ -99,11 +99,19 @@ def peers(options: argparse.Namespace) -> Iterator[Row]:
         cost = measured([python, PARTS / "in_memory.py", library, table(rows), repeats])
         return json.loads(cost.output.splitlines()[-1])
 
+    def middle(turns: tuple[dict, ...]) -> dict:
+        return turns[0] | {key: median(turn[key] for turn in turns) for key in ("seconds", "own_seconds")}
+
     for peer in TOLERANCES if options.all_peers else ["aequitas"]:
         slow = peer in ("aif360", "fairlearn")
         rows = options.slow_peer_rows if slow else MILLION
-        theirs = timed(peer_python(peer), peer, rows, 1 if slow else options.repeats)
-        ours = timed(Path(PYTHON), "ours", rows, max(3, options.repeats))
+        sides = [(peer_python(peer), peer, rows, 1 if slow else options.repeats)]
+        sides += [(Path(PYTHON), library, rows, max(3, options.repeats)) for library in ("ours", "bare")]
+        # One process is done within a second, and so within one busy spell. Those with a target take turns.
+        turns = [
+            [timed(*side) for side in sides] for _ in range(options.repeats if peer == "aequitas" else 1)
+        ]
+        theirs, ours, alone = map(middle, zip(*turns, strict=True))
         compared = require_equal(ours["rates"], theirs["rates"], peer)
         times = theirs["seconds"] / ours["seconds"]
         yield (
@@ -115,7 +123,7 @@ def peers(options: argparse.Namespace) -> Iterator[Row]:
             times >= 12 if peer == "aequitas" else None,
         )
         if peer == "aequitas":
-            bare = timed(Path(PYTHON), "bare", rows, max(3, options.repeats))["seconds"]
+            bare = alone["seconds"]
             over = ours["seconds"] / bare
             figures = f"{ours['seconds']:.2f} s", f"bare GROUP BY, {bare:.2f} s", f"{over:.2f} times"
             yield "The same, against DuckDB alone", *figures, "at most 1.6 times", over <= 1.6
@@ -151,12 +159,8 @@ def large(options: argparse.Namespace) -> Iterator[Row]:
     yield against(
         "The same, with amounts, weights and `by`", ours, "bare weighted means", bare, 1.5, megabytes=500
     )
-    job, base, times = (
-        "DuckDB alone, taking the sums that those intervals need",
-        f"bare weighted means, {bare.seconds:.2f} s",
-        moments.seconds / bare.seconds,
-    )
-    yield job, shown(moments), base, f"{times:.2f} times", "", None
+    job = "The same, against DuckDB taking the sums that those intervals need"
+    yield *against(job, ours, "bare sums of powers", moments, 1.5)[:4], "", None
 
 
 def small(options: argparse.Namespace) -> Iterator[Row]:
