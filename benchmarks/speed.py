@@ -106,12 +106,11 @@ def peers(options: argparse.Namespace) -> Iterator[Row]:
         slow = peer in ("aif360", "fairlearn")
         rows = options.slow_peer_rows if slow else MILLION
         sides = [(peer_python(peer), peer, rows, 1 if slow else options.repeats)]
-        sides += [(Path(PYTHON), library, rows, max(3, options.repeats)) for library in ("ours", "bare")]
+        libraries, rounds = (("ours", "bare"), options.repeats) if peer == "aequitas" else (("ours",), 1)
+        sides += [(Path(PYTHON), library, rows, max(3, options.repeats)) for library in libraries]
         # One process is done within a second, and so within one busy spell. Those with a target take turns.
-        turns = [
-            [timed(*side) for side in sides] for _ in range(options.repeats if peer == "aequitas" else 1)
-        ]
-        theirs, ours, alone = map(middle, zip(*turns, strict=True))
+        turns = [[timed(*side) for side in sides] for _ in range(rounds)]
+        theirs, ours, *alone = map(middle, zip(*turns, strict=True))
         compared = require_equal(ours["rates"], theirs["rates"], peer)
         times = theirs["seconds"] / ours["seconds"]
         yield (
@@ -123,7 +122,7 @@ def peers(options: argparse.Namespace) -> Iterator[Row]:
             times >= 12 if peer == "aequitas" else None,
         )
         if peer == "aequitas":
-            bare = alone["seconds"]
+            bare = alone[0]["seconds"]
             over = ours["seconds"] / bare
             figures = f"{ours['seconds']:.2f} s", f"bare GROUP BY, {bare:.2f} s", f"{over:.2f} times"
             yield "The same, against DuckDB alone", *figures, "at most 1.6 times", over <= 1.6

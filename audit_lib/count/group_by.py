@@ -43,7 +43,7 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
         raise InputError(f"groups: name the protected attributes among {quoted(table.schema, 30)}.")
     table = with_ranks(table, params)
     keys, measured = key_columns(table, params), measured_numbers(table, params)
-    summed = flags_of(table, params, list(measured.numbers)), *summands(table, params, measured)
+    flags, summed = flags_of(table, params, list(measured.numbers)), summands(table, params, measured)
     threshold, notes = find_threshold(table, params) if params.score else (None, [])
     keys |= decision_keys(table, params, threshold) | measured.keys
     if not scores:
@@ -51,7 +51,7 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
 
     # The first rows show a wrong column before a long scan does. In a small table they are all the rows.
     peek, bins = "score" in keys or not table.in_memory, None
-    cells = _cells(table, table.frame.head(_FIRST_ROWS) if peek else table.frame, keys, *summed)
+    cells = _cells(table, table.frame.head(_FIRST_ROWS) if peek else table.frame, keys, flags, *summed)
     if (seen := cells["rows"].to_numpy().sum()) >= _FIRST_ROWS:
         _refuse_early(cells, table, params)
     if peek and seen == _FIRST_ROWS:
@@ -61,7 +61,7 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
             ).aggregate([])
             few = len(cells["score"].unique()) <= MOST_BINS
             keys["score"], bins = score_key(table, params, few_scores=few, cells=len(others))
-        cells = _cells(table, table.frame, keys, *summed)
+        cells = _cells(table, table.frame, keys, flags, *summed)
     refuse_many_cells(len(cells))
 
     counts, kept = clean(cells, table, params, numbers=measured.numbers)

@@ -16,7 +16,7 @@ from audit_lib.measure.audit import Audit, measure
 from audit_lib.measure.hiding import hide_small_counts
 from audit_lib.params.schema import CheckParams, Params
 from audit_lib.params.validate import validated
-from audit_lib.read.engine import parquet_rows, reading, scratch
+from audit_lib.read.engine import reading, saved
 from audit_lib.read.open import open_table
 
 
@@ -53,11 +53,10 @@ def _swapped(data: Any, params: Params, target: Any = None) -> Audit:
 
     if data is None:
         raise InputError("data: name the file of texts.")
-    table, path = with_names_swapped(with_dtypes(open_table(data, params)), params), scratch(".parquet")
+    table = with_names_swapped(with_dtypes(open_table(data, params)), params)
     with reading(table):
         rows = table.frame.to_native().project(f"*, row_number() OVER () AS {ROW}, false AS {TRAIN}")
-        rows.write_parquet(str(path))
-    written = parquet_rows(path)
+        written = saved(rows)
     model = (
         load_model(params)
         if target is None

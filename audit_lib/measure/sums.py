@@ -3,7 +3,6 @@
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cache
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -106,8 +105,8 @@ def _kind(values: Any) -> Any:
 def tuples(table: pd.DataFrame, *only: str) -> list[Any]:
     """What `itertuples` gives, several times faster on columns of text, and faster still for `only` some."""
     names = only or [str(name) for name in table if str(name).isidentifier() and str(name)[0] != "_"]
-    rows = zip(table.index, *(table[name].tolist() for name in names), strict=True)
-    return list(map(tuple.__new__, repeat(_row_type(("Index", *names))), rows))
+    columns = (table[name].tolist() for name in names)
+    return list(map(_row_type(("Index", *names))._make, zip(table.index, *columns, strict=True)))
 
 
 @cache
