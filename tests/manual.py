@@ -1,36 +1,93 @@
-"""Follow a page of the manual as a reader would."""
+"""Follow a page of the manual as a reader would. A block that cannot be followed is an error.
 
+A first line of comment can say that a block is a file (`# audit.yaml`), a cell to add
+(`# After the cell candidates`), or a quotation from a notebook (`# The cell probe-model`).
+"""
+
+import html
 import os
 import re
-import subprocess
+import shutil
 import sys
+from itertools import groupby
 
-from tests.support import insert_cell
+import mistune
+import nbformat
 
-# These two set up an environment. tests/test_install.py covers that, and this suite is the second.
-SET_UP = ("./run_all.sh", "tests/run.sh")
+from tests.service.processes import environment, running
+from tests.support import ROOT, insert_cell
+
+# The only blocks that are not followed here.
+ELSEWHERE = {
+    # tests/test_install.py sets up an environment, and this suite is the second command.
+    "README.md": r"\./run_all\.sh\ntests/run\.sh\n",
+    # tests/report/records/test_new_view.py renders it.
+    "frameworks.md": r"{% block sign_off %}.*",
+}
 
 
-def blocks(page, languages=("sh",)):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    return [
-        (language, text) for language, text in found if language in languages and not text.startswith(SET_UP)
-    ]
+def blocks(page):
+    """The language and text of every block, however it is fenced or indented."""
+    pattern = r'<pre><code(?: class="language-([^"]*)")?>(.*?)</code></pre>'
+    found = re.findall(pattern, mistune.html(page.read_text()), re.DOTALL)
+    return [(language, html.unescape(text)) for language, text in found]
 
 
-def follow(page, folder, languages=("sh",), **variables):
-    """Run its blocks in turn. A first line of comment names a YAML block's file, or a cell's place."""
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    for language, text in blocks(page, languages):
-        first = text.partition("\n")[0]
-        if language == "yaml":
-            (folder / first.removeprefix("# ")).write_text(text)
-        elif first.startswith("# After the cell "):
-            insert_cell(folder / "notebooks/04_diagnose_mechanisms.ipynb", first.split()[-1], text)
+def steps(page, languages=("sh", "python", "yaml")):
+    """What to do with each block: its kind, the file or cell that it names, and its text."""
+    for language, text in blocks(page):
+        if page.name in ELSEWHERE and re.fullmatch(ELSEWHERE[page.name], text, re.DOTALL):
+            continue
+        assert language in languages, f"{page.name} has a block that no test runs:\n{text}"
+        if file := re.match(r"# (\w+\.(?:yaml|py))\n", text):
+            assert page.read_text().count(file[1]) > 1, f"{page.name} never uses {file[1]}"
+            yield "file", file[1], text
+        elif cell := re.match(r"# (After the|The) cell (\S+)\n", text):
+            yield "quoted cell" if cell[1] == "The" else "added cell", cell[2], text[cell.end() :]
+        elif example := re.fullmatch(r"bias-audit run params/(\w+)\.yaml\n", text):
+            yield "example", example[1], text
         else:
-            command = ["bash", "-ec", text] if language == "sh" else [sys.executable, "-c", text]
-            environment = os.environ | {"PATH": path} | variables
-            done = subprocess.run(
-                command, cwd=folder, env=environment, capture_output=True, text=True, check=False
-            )
-            assert done.returncode == 0, f"{text}\n{done.stderr}"
+            assert language != "yaml", f"{page.name} has params with no file name:\n{text}"
+            yield language, None, text
+
+
+def find_cell(folder, cell_id):
+    (found,) = (
+        (path, cell.source)
+        for path in folder.glob("notebooks/*.ipynb")
+        for cell in nbformat.read(path, as_version=4).cells
+        if cell.id == cell_id
+    )
+    return found
+
+
+def follow(page, folder, languages=("sh", "python", "yaml"), finished=None, **variables):
+    """Take its steps in turn, and return what they printed. Python blocks in a row are one session.
+
+    With the fixture `finished`, an example from `params/` is run once for all the tests that need it.
+    """
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    printed, log = [], folder / "printed.log"
+
+    def execute(*command):
+        with running(command, log, environment(PATH=path, **variables)) as process:
+            assert process.wait() == 0, f"{command[-1]}\n{log.read_text()}"
+        printed.append(log.read_text())
+
+    for (kind, name), alike in groupby(list(steps(page, languages)), key=lambda step: step[:2]):
+        text = "".join(step[2] for step in alike)
+        if kind == "file":
+            (folder / name).write_text(text)
+        elif kind == "quoted cell":
+            assert text.strip() == find_cell(ROOT, name)[1].strip()
+        elif kind == "added cell":
+            insert_cell(find_cell(folder, name)[0], name, text)
+        elif kind == "example" and finished:
+            run = finished(name, ROOT / "params" / f"{name}.yaml")
+            shutil.copytree(run, folder / "outputs" / run.name)
+            (folder / "outputs/latest").symlink_to(run.name)
+        elif kind == "python":
+            execute(sys.executable, "-c", text)
+        else:
+            execute("bash", "-e", "-o", "pipefail", "-c", text)
+    return "".join(printed)
