@@ -12,6 +12,6 @@ by: [job]                        # the categories of workers
 
 frameworks: [eu_pay_transparency, uk_gender_pay_gap]
 
-names: {years: years of service}
+names: {salary: salary, years: years of service}
 nouns: {people: employees, unit: euros}
 owners: {model: Head of reward, data: Payroll manager}

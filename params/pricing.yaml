@@ -15,5 +15,5 @@ features: [mileage, car_age, district]   # searched for a stand-in for the attri
 controls: [mileage, car_age]             # legitimate reasons for a higher price
 
 annual_volume: 40000
-names: {local: local drivers, migrant: migrant drivers}
+names: {premium: premium, claims_cost: the cost of claims, local: local drivers, migrant: migrant drivers}
 nouns: {people: drivers, unit: euros}

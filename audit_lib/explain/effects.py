@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from audit_lib.data.counts import Counts
-from audit_lib.explain.estimates import Estimate
+from audit_lib.data.sample import Rows
+from audit_lib.explain.estimates import Estimate, controls_of
 from audit_lib.explain.sample import Sample, answers
 from audit_lib.explain.search import Search
-from audit_lib.measure.adjusted import Adjuster
 from audit_lib.measure.audit import measure
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.further import LEFT_OUT
@@ -28,6 +27,7 @@ from audit_lib.text import listed
 _MOST_POINTS, _MOST_SHARE = 0.02, 0.1
 # It meets every test but the last: the attribute that it aims at would still fail the audit.
 NOT_ENOUGH = "not enough"
+NOT_SHOWN = "these rows cannot show that every gap by that attribute is then within its limit"
 Sides = tuple[np.ndarray, np.ndarray]
 
 
@@ -125,25 +125,24 @@ class Reaudit(NamedTuple):
     exceeding: frozenset[Gap]
 
 
-def reaudit(counts: Counts, scores: np.ndarray | None, positive: np.ndarray, params: Params) -> Reaudit:
-    """The audit of these decisions, on every attribute and pair."""
-    facts = counts.facts.drop(columns=["score", "stratum", "period"], errors="ignore")
-    facts["decision"] = positive.astype(np.int8)
-    if scores is not None and "auc" in params.metrics:
-        facts["score"] = scores
-    measurable = DECISION_METRICS.keys() - (() if "score" in facts else {"auc"})
-    metrics = [one for one in params.metrics if one in measurable] or ["selection_rate"]
-    return measured_again(replace(counts, facts=facts), params, metrics=metrics, strata=[])
+def reaudit(rows: Rows, params: Params, *, adjusted: bool) -> Reaudit:
+    """The audit of these rows on every attribute and pair, and if `adjusted`, at equal controls too.
 
-
-def measured_again(counts: Counts, params: Params, controls: Adjuster | None = None, **keys: Any) -> Reaudit:
-    """The audit of these counts, with these `keys` of the params changed. Periods are left out."""
+    Periods are left out, and so are the metrics that the rows cannot give.
+    """
+    scored = params.measured.binary and rows.has("score") and "auc" in params.metrics
+    facts = rows.counts.facts.drop(columns=["period", *["score"] * (not scored)], errors="ignore")
+    counts, controls = replace(rows.counts, facts=facts), None
+    if adjusted and params.controls:
+        controls = controls_of(replace(rows, counts=counts, fields=rows.fields[params.controls]), params)
+    known = [*DECISION_METRICS] if params.measured.binary else [*counts.numbers, *AMOUNT_METRICS]
+    metrics = [one for one in params.metrics if one in known and (scored or one != "auc")]
+    metrics = metrics or ["selection_rate" if params.measured.binary else known[0]]
     present = {name: set(map(str, column.unique())) for name, column in counts.groups.items()}
     references = {name: group for name, group in params.reference.items() if group in present.get(name, ())}
-    again = measure(
-        counts, params.model_copy(update={"reference": references, "time": None} | keys), controls
-    )
-    table = again.comparisons if params.measured.binary else again.all_comparisons
+    keys = {"reference": references, "time": None, "metrics": metrics}
+    again = measure(counts, params.model_copy(update=keys), controls)
+    table = again.all_comparisons
     basis = table.get("basis", pd.Series("", table.index)).fillna("")
     table = worse_first(table[table["standing"].isin(["breach", "unconfirmed"]) & ~basis.isin(LEFT_OUT)])
     kind = basis[table.index].astype(str) + table["kind"].where(table["kind"].isin(RATIOS), "gap").astype(str)
@@ -241,10 +240,11 @@ class Effects:
         z = normal_quantile(1 - ALPHA / 2 / max(len(others), 1))
         return {who: one for who, one in others.items() if one and one.change < -z * one.error}
 
-    @cached_property
-    def audit(self) -> Reaudit:
-        scores = self._scores if self.rows.has("score") else None
-        return reaudit(self.rows.counts, scores, self._decisions[1], self.params)
+    def audit(self, *, adjusted: bool) -> Reaudit:
+        facts = {"decision": self._decisions[1].astype(np.int8)}
+        facts |= {"score": self._scores} if self.rows.has("score") else {}
+        rows = replace(self.rows, counts=self.rows.counts.with_facts(**facts))
+        return reaudit(rows, self.params, adjusted=adjusted)
 
     @property
     def too_costly(self) -> tuple[str, str]:
@@ -252,8 +252,14 @@ class Effects:
         limit = f"{self.params.limits.performance_loss:g} of AUC"
         return f"loses more than {limit}", f"a loss of over {limit}"
 
-    def doubt(self) -> str:
-        """What else these rows leave open, as a clause that follows "It narrows the gap, but"."""
+    def doubt(self, today: Reaudit, after: Reaudit) -> str:
+        """What else these rows leave open, as a clause that follows "It narrows the gap, but".
+
+        The audit had more rows, on which a gap can fail that is not significant on these.
+        """
+        own = {one for one in today.failing if one.attribute == self.search.focus.attribute}
+        if not own & after.failing and trusted_gaps(own & after.exceeding, self.search):
+            return NOT_SHOWN
         for metric in (one for one in self.params.metrics if one in DECISION_METRICS.keys() - {"auc"}):
             for truth in ["label"] if metric == "selection_rate" else self.search.trusted:
                 if (gap := self.gap(metric, truth)) and _may_exceed(gap, self.params.target(metric)):
@@ -292,9 +298,9 @@ def keeps_performance(performance: Effect | None, limit: float) -> bool:
     return performance is not None and performance.change - ONE_SIDED_95 * performance.error >= -limit
 
 
-def result_of(effects: Effects, today: Reaudit, *, treats: bool) -> tuple[str, str]:
+def result_of(effects: Effects, today: Reaudit, after: Reaudit, *, treats: bool) -> tuple[str, str]:
     """The result and its reason, from the confirming rows. The first test that fails decides."""
-    search, params, after = effects.search, effects.params, effects.audit
+    search, params = effects.search, effects.params
     harm, performance = effects.measures.get(effects.harm, UNKNOWN), effects.performance
     limit = params.limits.performance_loss
 
@@ -329,7 +335,7 @@ def result_of(effects: Effects, today: Reaudit, *, treats: bool) -> tuple[str, s
     # A small group's gap is seldom significant, though its loss, being paired, can be.
     if names := _against(of_losers(after.exceeding - today.exceeding), search):
         return "helps", f"It narrows the gap, but at a cost to {names}, which may exceed a limit."
-    if doubt := effects.doubt():
+    if doubt := effects.doubt(today, after):
         return "helps", f"It narrows the gap, but {doubt}."
     attribute = search.focus.attribute
     if names := _against({one for one in after.failing if one.attribute == attribute}, search):
@@ -357,7 +363,10 @@ def _against(gaps: Iterable[Gap], search: Search) -> str:
     gaps = trusted_gaps(gaps, search)
     gaps = [one for one in gaps if one.attribute in search.params.groups] or gaps
     gaps = [one for one in gaps if not one.segment] or gaps
+    gaps = [one for one in gaps if one.kind in ("gap", *RATIOS)] or gaps
     names = {f"{one.group} ({one.attribute})" + (f" in {one.segment}" if one.segment else "") for one in gaps}
+    if gaps and search.params.measured.binary and gaps[0].kind not in ("gap", *RATIOS):
+        return f"{listed(sorted(names), 4)}, when like is compared with like"
     return listed(sorted(names), 4) if names else ""
 
 

@@ -200,8 +200,7 @@ def controls_of(people: Rows, params: CheckParams) -> Adjuster:
         fit = CrossFit(held, member, min_count=fewest, seed=seed, learner=learner)
         return {one: _adjusted(fit, values[rows], one.scale == "share") for one, values in given.items()}
 
-    warnings = [reason for reasons in unusable.values() for reason in reasons.values() if reason]
-    return Adjuster(people.counts, estimate, tuple(dict.fromkeys(warnings)))
+    return Adjuster(people.counts, estimate, unusable)
 
 
 def control_values(rows: Rows, params: CheckParams) -> pd.DataFrame:

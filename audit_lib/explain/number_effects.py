@@ -12,8 +12,8 @@ import pandas as pd
 from audit_lib.data.counts import NOT_RECORDED, Number
 from audit_lib.data.numbers import LONG_LIST, TOP_SHARES
 from audit_lib.data.sample import Rows
-from audit_lib.explain.effects import Effect, Effects, Reaudit, earlier_cost, measured_again
-from audit_lib.explain.estimates import CrossFit, control_values, controls_of, slope, unusable_controls
+from audit_lib.explain.effects import NOT_SHOWN, Effect, Effects, Reaudit, earlier_cost, reaudit
+from audit_lib.explain.estimates import CrossFit, control_values, slope, unusable_controls
 from audit_lib.explain.sample import FEWEST_ROWS, subset
 from audit_lib.explain.search import Candidate, Search
 from audit_lib.measure.groups import group_of
@@ -76,13 +76,8 @@ def reaudit_numbers(rows: Rows, params: Params) -> Reaudit:
         numbers[name] = Number(params.scale(name), centre, bool((values >= 0).all()))
         facts[f"{name}:has"] = known
         facts |= {f"{name}:{power}": np.nan_to_num(values - centre) ** power for power in range(1, 5)}
-    counts = rows.counts.with_facts(**facts)
-    counts = replace(counts, facts=counts.facts.drop(columns=["score", "period"], errors="ignore"))
-    controls = None
-    if params.controls:
-        controls = controls_of(replace(rows, counts=counts, fields=rows.fields[params.controls]), params)
-    metrics = [one for one in params.metrics if one in AMOUNT_METRICS] or list(numbers)[:1]
-    return measured_again(replace(counts, numbers=numbers), params, controls, metrics=metrics)
+    counts = replace(rows.counts.with_facts(**facts), numbers=numbers)
+    return reaudit(replace(rows, counts=counts), params, adjusted=True)
 
 
 def nears_residual_limit(search: Search, candidate: Candidate) -> bool:
@@ -224,8 +219,8 @@ class NumberEffects(Effects):
         original = error.before / (1 + earlier_cost(self.search.sample))
         return Effect(-1, -error.after / original, error.error / original)
 
-    @cached_property
-    def audit(self) -> Reaudit:
+    def audit(self, *, adjusted: bool) -> Reaudit:
+        """The adjusted gap decides, so it is never left out."""
         return reaudit_numbers(self._both[1], self.params)
 
     @property
@@ -233,15 +228,12 @@ class NumberEffects(Effects):
         limit = f"{100 * self.params.limits.performance_loss:g}%"
         return f"raises the error by more than {limit}", f"a rise in error of over {limit}"
 
-    def doubt(self) -> str:
-        """The audit had more rows, on which a gap can fail that is not significant on these."""
+    def doubt(self, today: Reaudit, after: Reaudit) -> str:
         focus, harm = self.search.focus, self.measures[self.harm]
-        exceeding = {(one.attribute, one.segment) for one in self.audit.exceeding - self.audit.failing}
-        failing = any(one.attribute == focus.attribute for one in self.audit.failing)
+        exceeding = {(one.attribute, one.segment) for one in after.exceeding - after.failing}
+        failing = any(one.attribute == focus.attribute for one in after.failing)
         falls_short = harm.change + ONE_SIDED_95 * harm.error > -focus.excess
-        if not failing and (falls_short or (focus.attribute, "") in exceeding):
-            return "these rows cannot show that every gap by that attribute is then within its limit"
-        return ""
+        return NOT_SHOWN if not failing and (falls_short or (focus.attribute, "") in exceeding) else ""
 
     def changes(self) -> Iterator[dict[str, Any]]:
         for attribute in self.params.groups:

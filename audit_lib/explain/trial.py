@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -41,11 +42,18 @@ _PREFERENCE = {"drop": 1, "mask": 1, "retrain": 1, "penalise": 3, BY_GROUP: 4}
 class Trial:
     """One candidate: what the `choosing` rows showed, and what the `confirmed` ones did."""
 
-    def __init__(self, candidate: Candidate, search: Search, today: Reaudit) -> None:
+    def __init__(self, candidate: Candidate, search: Search, today: Callable[..., Reaudit]) -> None:
         self.candidate, self.search = candidate, search
         self.choosing = effects_of(search, candidate.scores, confirming=False)
         self.confirmed = effects_of(search, candidate.scores, confirming=True)
-        self.result, self.remark = result_of(self.confirmed, today, treats=self.treats_cause)
+        # The gaps at equal controls are slow to estimate, so only decisions that pass the rest get them.
+        for adjusted in (False, True) if search.params.measured.binary else (True,):
+            self.today, self.audit = today(adjusted=adjusted), self.confirmed.audit(adjusted=adjusted)
+            self.result, self.remark = result_of(
+                self.confirmed, self.today, self.audit, treats=self.treats_cause
+            )
+            if self.result != "works" or not search.params.controls:
+                break
         if candidate.family == CONTROL:
             self.result = "control"
             self.remark = "It is today’s model fitted again, to show what the refit alone changes."
@@ -184,12 +192,16 @@ def trials_of(search: Search, repairs: Mapping[str, Any] | None = None) -> tuple
     if min(side[~search.choosing].sum() for side in (search.own, search.other)) < fewest:
         needs = f"It needs at least {fewest} confirming rows in both groups."
         return [], [Untried("The search", f"{needs} Give more rows, or raise `sample_rows`.")]
-    rows = search.confirming_rows
-    if params.measured.binary:
-        scores = rows.fact("score") if rows.has("score") else None
-        today = reaudit(rows.counts, scores, rows.fact("decision"), params)
-    else:
-        today = reaudit_numbers(rows, params)
+
+    @cache
+    def today(*, adjusted: bool) -> Reaudit:
+        rows = search.confirming_rows
+        return (
+            reaudit(rows, params, adjusted=adjusted)
+            if params.measured.binary
+            else reaudit_numbers(rows, params)
+        )
+
     trials: list[Trial] = []
     untried: list[Untried] = []
 
@@ -217,7 +229,7 @@ def pick_among(trials: list[Trial]) -> tuple[str, Trial | None]:
         # Amounts or places whose cost is unknown cannot work, but can meet every other test.
         seen = trial.confirmed
         uncosted = not seen.params.measured.binary and seen.performance is None and trial.result == "helps"
-        if uncosted and not (seen.audit.failing or seen.doubt()):
+        if uncosted and not (trial.audit.failing or seen.doubt(trial.today, trial.audit)):
             return "trade-off", trial
     for trial in ranked:
         affordable = keeps_performance(
@@ -248,8 +260,8 @@ def _verdict(trial: Trial) -> dict[str, Any]:
     verdict = {
         "attribute_aware": trial.candidate.attribute_aware,
         "result": trial.result,
-        "verdict": seen.audit.verdict,
-        "breaches": len(trusted_gaps(seen.audit.failing, search)),
+        "verdict": trial.audit.verdict,
+        "breaches": len(trusted_gaps(trial.audit.failing, search)),
         "remark": trial.remark,
         "performance_change": performance.change,
         "treats_cause": trial.treats_cause,

@@ -29,7 +29,7 @@ from audit_lib.measure.harms import leading_level, ranked_failures, worse_first
 from audit_lib.measure.sums import where_of
 from audit_lib.measure.verdicts import FAILING
 from audit_lib.params.schema import Params
-from audit_lib.text import as_text, sentences, upper_first
+from audit_lib.text import as_text, listed, sentences, upper_first
 
 GAPS_NOTEBOOK, MECHANISMS_NOTEBOOK = "03_measure_gaps", "04_diagnose_mechanisms"
 
@@ -88,6 +88,12 @@ class Context:
             (self.audit.stratified, *by_strata),
             (self.audit.stratified_others, *by_strata),
         ]
+
+    def adjusted_scope(self, attribute: str) -> str:
+        """The controls that could be held equal for this attribute: "at equal job and grade"."""
+        rows = rows_of(self.audit.further_comparisons, basis="controls", attribute=attribute, raw_scope="")
+        scope = rows[0].scope if rows else f"at equal {listed(self.params.controls)}"
+        return self.words.reworded(scope, self.params.controls)
 
     @cached_property
     def labelled(self) -> Audit:
@@ -161,6 +167,7 @@ class Context:
             Figure("rows audited", self.audit.rows, "count"),
             "amount" if amount else "decisions" if self.params.cluster else "people",
             truth if truth and (known["denominator"] < known["people"]).any() else "",
+            Figure("number affected", share * (volume or self.audit.rows) if amount else math.nan, "count"),
         )
 
     def affected_in(self, row: Any, *ends: float, truth: str | None = None) -> Affected:

@@ -28,9 +28,10 @@ class CauseFacts:
 
     `goes_with` are the columns at which it vanishes. `leads` are the mechanisms of other findings against
     the same group. `at_equal_score` is the test for a stricter threshold, where it named none against the
-    group.
+    group. `others` has each further group that the finding covers, with the features that widen its gap.
     """
 
+    others: dict[str, str]
     named: bool
     has_predictors: bool
     goes_with: str
@@ -41,10 +42,19 @@ class CauseFacts:
     at_equal_score: ThresholdFacts | None
 
 
+@dataclass(frozen=True)
+class ChainFacts:
+    """The proxies beside a biased label, and whether the model is known to have learnt from that label."""
+
+    features: str
+    learnt: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class AdjustedFacts:
     """A difference between two groups, raw and at equal `controls`. A share is of the other's mean."""
 
+    scope: str
     what: str
     reading: str
     adjusted: Figure
@@ -57,16 +67,17 @@ class AdjustedFacts:
 
 
 def chained(context: Context, causes: list[Finding]) -> list[Finding]:
-    """A biased label that reaches decisions through a proxy against the same group says so."""
-    blocking = {one.kind: one for one in causes if one.severity in FAILING}
-    label, proxy = blocking.get("label"), blocking.get("proxy")
-    if not (label and proxy and label.group == proxy.group and trains_reference(context.params)):
+    """A biased label and a proxy against the same group make one plan, in which the label comes first."""
+    failing = {one.kind: one for one in causes if one.severity in FAILING}
+    label, proxy = failing.get("label"), failing.get("proxy")
+    if not (label and proxy and label.group == proxy.group):
         return causes
-    link = (
-        "The model learnt from this label, and repeats the bias through "
-        f"{context.words.columns(proxy.features, 4)}."
-    )
-    return [replace(one, cause=sentences(one.cause, link)) if one is label else one for one in causes]
+    facts = ChainFacts(context.words.columns(proxy.features, 4), trains_reference(context.params))
+    text = context.write("chain", proxy, facts)
+    steps = [text["step"], *proxy.steps[1:]]
+    failing["label"] = replace(label, cause=sentences(label.cause, text["cause"]))
+    failing["proxy"] = replace(proxy, steps=steps, action=sentences(*steps))
+    return [failing[one.kind] if one in (label, proxy) else one for one in causes]
 
 
 def explained(context: Context, gap: Finding, causes: list[Finding]) -> tuple[Finding, list[Finding]]:
@@ -85,13 +96,20 @@ def explained(context: Context, gap: Finding, causes: list[Finding]) -> tuple[Fi
     adjusted = at_equal_controls(context, gap)
     links = evidence(MECHANISMS_NOTEBOOK, "controls", "adjusted") if adjusted["text"] else []
     links += evidence(MECHANISMS_NOTEBOOK, "pattern", "patterns")[1:] if tested.figures else []
+    # The gap that decides is told first.
+    leading = adjusted["leading"] if gap.metric == "mean" else ""
+    beside = "" if leading else adjusted["text"]
     gap = replace(
         gap,
-        claim=sentences(gap.claim, *(one.claim for one in under)),
+        gist=sentences(leading, gap.gist),
+        claim=sentences(leading, gap.claim, *(one.claim for one in under)),
         mechanisms=[name for one in named for name in one.mechanisms] or gap.mechanisms,
         cause=sentences(*(one.cause for one in (*named, *under[len(shapes) :])), tested["cause"]),
         rejected=sentences(
-            gap.rejected, adjusted["text"], *(one.rejected for one in under), tested["rejected"]
+            gap.rejected,
+            beside,
+            *(one.rejected for one in under),
+            tested["rejected"],
         ),
         figures=[
             *(figure for one in (gap, *under) for figure in one.figures),
@@ -149,6 +167,7 @@ def _cause_facts(
     if equal and threshold.group != gap.group:
         equal = replace(equal, gap=-equal.gap, held_gap=-equal.held_gap)
     return CauseFacts(
+        others=_other_groups(context, gap) if named or predictors or risks else {},
         named=named,
         has_predictors=predictors,
         goes_with=_goes_with(context, gap),
@@ -161,6 +180,18 @@ def _cause_facts(
             equal, gap=replace(equal.gap, directed=True), held_gap=replace(equal.held_gap, directed=True)
         ),
     )
+
+
+def _other_groups(context: Context, gap: Finding) -> dict[str, str]:
+    words, moves = context.words, rows_of(context.diagnosis.neutralised, attribute=gap.attribute, joint=False)
+    moves = sorted((row for row in moves if row.role != "idle"), key=lambda row: -row.move)
+    return {
+        words.who(gap.attribute, name): words.columns(
+            dict.fromkeys(row.feature for row in moves if row.group == name), 3
+        )
+        for name in (row.group for row in rows_of(context.breaches, attribute=gap.attribute))
+        if name not in (gap.group, gap.reference)
+    }
 
 
 def _goes_with(context: Context, gap: Finding) -> str:
@@ -190,6 +221,7 @@ def at_equal_controls(context: Context, pair: Any) -> Written:
             other = context.rate(pair.attribute, pair.reference, "mean")
             base = other.value if other and other.never_negative and other.value > 0 else math.nan
             facts = AdjustedFacts(
+                scope=context.adjusted_scope(pair.attribute),
                 what=f"share {words.decided(True)}" if unit == "points" else mean,
                 reading=row.reading,
                 adjusted=adjusted if row.group == pair.group else -adjusted,

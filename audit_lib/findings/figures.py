@@ -109,14 +109,15 @@ class Contrast:
 class Affected:
     """How many people, or how much of an amount: a year if `volume` is given, or else in the audited rows.
 
-    `unlabelled` names the truth that some of them lack.
+    `unlabelled` names the truth that some of them lack. An amount is added up `over` this many of them.
     """
 
     count: Figure
     volume: Figure
     audited: Figure
     unit: Literal["people", "decisions", "amount"]
-    unlabelled: str = ""
+    unlabelled: str
+    over: Figure
 
     def record(self) -> dict[str, Any]:
         """As `findings.json` holds it."""
@@ -213,8 +214,8 @@ class Words(Names):
 
     @property
     def amount(self) -> str:
-        name = self.params.amount or ""
-        return self.column(name) if name else f"predicted {self.column(self.params.actual or 'amount')}"
+        name = self.params.amount
+        return self.quoted(name) if name else f"predicted {self.quoted(self.params.actual or 'amount')}"
 
     def decided(self, positive: int | bool) -> str:
         """Completes "they were …"."""
@@ -269,7 +270,7 @@ class Words(Names):
             true=self.true(True, truth),
             false=self.true(False, truth),
             amount=self.amount,
-            actual=self.column(self.params.actual or "its true value"),
+            actual=self.quoted(self.params.actual) if self.params.actual else "its true value",
             detected=DETECTED_WORDS[self.params.match],
         )
 

@@ -333,11 +333,12 @@ def _affected(context: Context, rows: list[Any]) -> Affected | None:
         for row in rows
     ]
     ends = [
-        sum(size * getattr(row, end) for size, row in zip(sizes, rows, strict=True))
+        sum(size * getattr(row, end) for size, row in zip(sizes, rows, strict=True)) / (sum(sizes) or 1)
         for end in ("gap", "gap_low", "gap_high")
     ]
     truth = lead.truth if rows and METRICS[lead.metric].among and sizes[0] > lead.group_denominator else None
-    return context.affected(1 / total, ends, truth=truth, amount=lead.scale != "share") if rows else None
+    amount = lead.scale != "share"
+    return context.affected(sum(sizes) / total, ends, truth=truth, amount=amount) if rows else None
 
 
 def compared_row(context: Context, row: Any) -> list[str]:

@@ -41,6 +41,10 @@ class Names:
         words = re.split(r"[-_]|(?<=[a-z]{2})(?=[A-Z])", name)
         return " ".join(word.lower() if word.istitle() and words[1:] else word for word in words)
 
+    def quoted(self, name: str) -> str:
+        """A column that must read as a noun. Its raw name may be none, so that is set in quotes."""
+        return self.column(name) if fold(name) in self._given else f"“{self.column(name).strip('“”')}”"
+
     def columns(self, names: Iterable[str], most: int = 6) -> str:
         return listed(map(self.column, names), most)
 

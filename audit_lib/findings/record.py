@@ -12,7 +12,7 @@ from audit_lib.measure.verdicts import DO_NOT_DEPLOY, FAILING, worst
 from audit_lib.params.files import validated
 from audit_lib.params.schema import Params
 from audit_lib.params.sections import AnalystFinding
-from audit_lib.text import listed, sentences
+from audit_lib.text import fold, full_stop, listed, sentences
 
 SEVERITIES = ("critical", "high", "medium", "low")
 _CHAIN = ("label", "biased_feature", "direct_use", "proxy", "threshold", "gap")
@@ -77,7 +77,9 @@ class Finding:
 
     @property
     def to_do(self) -> list[str]:
-        return self.steps or list(filter(None, [self.action]))
+        """Its steps, and then the advice if no step holds it."""
+        steps = self.steps or list(filter(None, [self.action]))
+        return [*steps, self.advice] if self.advice not in " ".join(steps) else steps
 
 
 @dataclass(frozen=True)
@@ -95,10 +97,10 @@ def actions(findings: Sequence[Finding]) -> list[Action]:
 
     A step has its earliest date, and belongs to the first finding's owner and to any analyst's.
     """
-    steps = [step for one in findings for step in (*one.to_do, one.advice) if step]
+    steps = [step for one in findings for step in one.to_do]
     plan = []
     for step in sorted(dict.fromkeys(steps), key=lambda step: step in LAST_STEPS.values()):
-        calling = {number: one for number, one in enumerate(findings, 1) if step in (*one.to_do, one.advice)}
+        calling = {number: one for number, one in enumerate(findings, 1) if step in one.to_do}
         # Holding deployment is for the model's owner, whichever finding comes first.
         is_last = step in LAST_STEPS.values()
         first, *rest = sorted(calling.values(), key=lambda one: is_last and one.kind in _ABOUT_DATA)
@@ -174,6 +176,26 @@ def analyst_finding(**keys: Any) -> Finding:
     )
 
 
+def with_cause(gap: Finding, cause: Finding) -> Finding:
+    """The finding with an analyst's cause, if it is a gap against the same group."""
+    same = all(fold(getattr(gap, key)) == fold(getattr(cause, key)) for key in ("attribute", "group"))
+    if not (same and gap.kind in ("gap", "adjusted")):
+        return gap
+    unexplained = gap.mechanisms == ["undetermined"]
+    said = f"The analyst’s own test names {'this' if unexplained else 'a further'} cause: {cause.title}"
+    named = [name for name in (*gap.mechanisms, *cause.mechanisms) if name != "undetermined"]
+    replaced = unexplained and cause.action and not gap.advice
+    steps = [cause.action, *gap.steps[1:]] if replaced else gap.steps
+    return replace(
+        gap,
+        cause=sentences(full_stop(said), gap.cause.replace("No test ", "No built-in test ")),
+        mechanisms=list(dict.fromkeys(named)) or gap.mechanisms,
+        steps=steps,
+        action=sentences(*steps) if replaced else gap.action,
+        evidence=[*gap.evidence, *cause.evidence],
+    )
+
+
 def id_of(kind: str, attribute: str) -> str:
     return re.sub(r"\W+", "-", f"{kind} {attribute}".casefold()).strip("-")
 
@@ -218,7 +240,7 @@ def _soonest(finding: Finding, findings: Iterable[Finding]) -> Finding:
 
 
 def _worst_first(findings: list[Finding]) -> list[Finding]:
-    """An attribute's blocking causes and its gap stay together, root first, at the place of the worst.
+    """An attribute's failing causes and its gap stay together, root first, at the place of the worst.
 
     Of equally severe findings, those on the present come before those on all periods together.
     """

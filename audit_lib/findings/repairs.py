@@ -48,11 +48,14 @@ class OtherThreshold:
 
 @dataclass(frozen=True, kw_only=True)
 class RepairFacts:
-    """`blind` says whether any candidate could decide without the attribute."""
+    """`blind` says whether any candidate could decide without the attribute, and `unclear` that the trial
+    had too few rows to show any effect of those.
+    """
 
     attribute: str
     who: str
     blind: bool
+    unclear: bool
     best: Repair | None
     other_threshold: OtherThreshold | None
 
@@ -60,20 +63,32 @@ class RepairFacts:
 def with_best_repair(
     findings: list[Finding], context: Context, kinds: tuple[str, ...] = ("gap",)
 ) -> list[Finding]:
-    """A repair that works fixes its attribute's gaps of these `kinds`, and the cause that it treats."""
+    """A repair that works fixes its attribute's gaps of these `kinds`, and the cause that it treats.
+
+    One that treats the cause is how that cause's step is done, so the plan has the two as one action.
+    """
     diagnosis = context.diagnosis
     best = picked(diagnosis.repair_verdicts)
     if best is None or best.result != "works":
         return findings
     text = repair_text(diagnosis.repairs, diagnosis.repair_verdicts, context.words)
+    causes = {one.steps[0] for one in findings if one.mechanisms == [best.cause]}
 
     def advised(one: Finding) -> Finding:
         fixes = one.kind in kinds or (best.treats_cause and best.cause in one.mechanisms)
         if one.advice or not (fixes and one.severity in FAILING and one.attribute == best.attribute):
             return one
-        action, figures = sentences(one.action, text["advice"]), [*one.figures, *text.figures]
-        evidence = [*one.evidence, "metrics/repairs.csv", "metrics/repair_verdicts.csv"]
-        return replace(one, advice=text["advice"], action=action, figures=figures, evidence=evidence)
+        first, *rest = one.steps
+        advice = text["does_it"] if best.treats_cause and first in causes else text["advice"]
+        steps = [sentences(first, advice), *rest] if advice == text["does_it"] else one.steps
+        return replace(
+            one,
+            advice=advice,
+            steps=steps,
+            action=sentences(first, advice, *rest),
+            figures=[*one.figures, *text.figures],
+            evidence=[*one.evidence, "metrics/repairs.csv", "metrics/repair_verdicts.csv"],
+        )
 
     return list(map(advised, findings))
 
@@ -114,7 +129,8 @@ def repair_text(
     facts = RepairFacts(
         attribute=words.attribute(tried[0].attribute),
         who=words.pair(tried[0])[0],
-        blind=any(row.family != "group cut-offs" for row in tried),
+        blind=bool(blind := [row for row in tried if row.family != "group cut-offs"]),
+        unclear=bool(blind) and all(row.result == "no clear change" for row in blind),
         best=best and _repair(repairs, best, words),
         other_threshold=None if thresholds is None else _other_threshold(thresholds, tried[0], words),
     )

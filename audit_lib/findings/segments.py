@@ -166,11 +166,12 @@ def _with_echoes(finding: Finding, rows: list[Any], context: Context) -> Finding
         [context.place(name) for name, row in segments.items() if row not in worst],
     )
     text = context.write("places", finding, facts)
+    gist = sentences(text["before"], finding.gist, text["after"])
     return replace(
         finding,
         title=finding.title + (f", most of all {context.place(first.segment)}" if leads else ""),
-        gist=sentences(text["before"], finding.gist, text["after"]),
-        claim=sentences(text["before"], finding.claim, text["after"]),
+        gist=gist,
+        claim=gist + finding.claim.removeprefix(finding.gist),
         figures=[*text.figures, *finding.figures],
     )
 
@@ -321,7 +322,7 @@ def _counted_at_equal_controls(finding: Finding, rows: list[Any], context: Conte
     if not (deciding and finding.kind == "gap" and finding.metric == "mean"):
         return finding
     adjusted = _finding(context, "adjusted", deciding)
-    added_up = {name: text for name, text in adjusted.figures if "added up" in name}
+    added_up = {name: text for name, text in adjusted.figures if "added up" in name or "affected" in name}
     figures = [[name, added_up.get(name, text)] for name, text in finding.figures]
     return replace(finding, magnitude=adjusted.magnitude, people=adjusted.people, figures=figures)
 

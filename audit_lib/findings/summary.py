@@ -12,7 +12,7 @@ import pandas as pd
 from audit_lib.explain.diagnosis import Diagnosis, rows_of
 from audit_lib.findings.context import Context
 from audit_lib.findings.explain import at_equal_controls
-from audit_lib.findings.figures import LAST_STEPS, write
+from audit_lib.findings.figures import LAST_STEPS, Written, write
 from audit_lib.findings.gaps import is_mean
 from audit_lib.findings.reasons import held_back, set_aside_note
 from audit_lib.findings.record import Action, Conclusion, Finding, actions, overall_verdicts
@@ -33,7 +33,8 @@ _MOST_SUMMARISED = 3
 class SummaryFacts:
     """`reasons` say what keeps each attribute from passing, and `further` counts the findings left out.
 
-    `screened` are the attributes that fail the audit although their impact ratios pass.
+    `screened` are the attributes that fail the audit although their impact ratios pass, and
+    `not_repaired` those that fail it while the repairs aimed at another.
     """
 
     verdict: str
@@ -46,6 +47,7 @@ class SummaryFacts:
     reasons: dict[str, str]
     further: dict[str, int]
     screened: list[str]
+    not_repaired: list[str]
     first: Action | None
 
 
@@ -62,6 +64,8 @@ def conclude(
     failing.sort(key=lambda one: one.kind not in ("change", "latest"))
     plan = [one for one in actions(findings) if one.text not in LAST_STEPS.values()]
     columns = {params.selected, params.decision, params.score, params.label, params.amount, *params.stages}
+    tried = [row for row in rows_of(context.diagnosis.repair_verdicts) if row.result != "not tried"]
+    aimed = {name for row in tried for name in (row.attribute, *row.attribute.split("+"))}
     facts = SummaryFacts(
         verdict="" if audit.untested else verdict,
         rows=audit.rows,
@@ -79,6 +83,9 @@ def conclude(
         reasons={names[name]: reason for name, reason in reasons.items() if reason},
         further=Counter(one.severity for one in failing[_MOST_SUMMARISED:]),
         screened=[names[name] for name in names if _passes_screen(context, name, failing)],
+        not_repaired=[
+            names[name] for name in names if aimed and name not in aimed and verdicts[name] == DO_NOT_DEPLOY
+        ],
         first=plan[0] if failing and plan else None,
     )
     text = write("summary", facts, words=words, params=params)
@@ -90,15 +97,17 @@ def conclude(
             *[one.gist for one in findings if one.kind in ("change", "strata", "explained")][:1],
         ]
     repair = repair_text(context.diagnosis.repairs, context.diagnosis.repair_verdicts, words)
+    adjusted = _raw_and_adjusted(context, findings)
+    advice = [one.advice for one in failing if one.advice][:1]
     parts = [
         audit.untested,
         *story,
         text["rest"],
-        _raw_and_adjusted(context, findings),
+        "" if any(adjusted["leading"] in one for one in story if adjusted["leading"]) else adjusted["text"],
         *set_aside_note(audit.comparisons, params),
         text["step"],
-        next((repair["worked"] or one.advice for one in failing if one.advice), ""),
-        repair["failed"] if failing else "",
+        next((repair["worked"] or one for one in advice if one not in text["step"]), ""),
+        sentences(repair["failed"], text["unrepaired"]) if failing else "",
         text["scope"],
     ]
     paragraphs = list(filter(None, parts))
@@ -129,7 +138,7 @@ def _passes_screen(context: Context, attribute: str, failing: list[Finding]) -> 
     return fails and statuses - {"insufficient"} == {"pass"}
 
 
-def _raw_and_adjusted(context: Context, findings: list[Finding]) -> str:
+def _raw_and_adjusted(context: Context, findings: list[Finding]) -> Written:
     """With `controls`, both gaps of the first finding's group, or else of the clearest adjusted gap."""
     rows = sorted(
         rows_of(context.audit.adjusted), key=lambda row: row.p_value if pd.notna(row.p_value) else 1
@@ -144,8 +153,8 @@ def _raw_and_adjusted(context: Context, findings: list[Finding]) -> str:
         if own == one.group
     ]
     for row, pair in [*named, *zip(rows, rows, strict=True)]:
-        return at_equal_controls(context.within(None, where_of(row)[1] or None), pair)["text"]
-    return ""
+        return at_equal_controls(context.within(None, where_of(row)[1] or None), pair)
+    return Written({}, [])
 
 
 def _plainly(context: Context, row: Any) -> str:

@@ -6,6 +6,7 @@ limits, intervals and tests apply to them.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,12 +53,16 @@ class Adjusted:
 class Adjuster(NamedTuple):
     """`estimate` takes rows of `counts`, which of them are the group's, and codes to hold equal as well.
 
-    `warnings` say what could not be held equal.
+    `unusable` has, by attribute, each column that could not be held equal, with the warning about it.
     """
 
     counts: Counts
     estimate: Callable[[np.ndarray, np.ndarray, np.ndarray | None], dict[Measure, Adjusted]]
-    warnings: tuple[str, ...] = ()
+    unusable: Mapping[str, Mapping[str, str]] = MappingProxyType({})
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*dict.fromkeys(one for why in self.unusable.values() for one in why.values() if one)]
 
 
 def within_strata(

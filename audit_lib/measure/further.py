@@ -76,10 +76,7 @@ def further_comparisons(
         lists = within_strata(counts, counts.facts["list_id"].to_numpy(), params, params.metrics)
         families += _held("lists", "within each list", lists, "exposure", comparisons, references, params)
     if controls:
-        decides, scope = (
-            "mean" if params.measured.kind == "amount" else "",
-            f"at equal {listed(params.controls)}",
-        )
+        decides, scope = "mean" if params.measured.kind == "amount" else "", _at_equal(params.controls)
         families += _held("controls", scope, controls, decides, comparisons, references, params)
     if not (families := [one for one in families if len(one.sums)]):
         return comparisons, pd.DataFrame()
@@ -90,6 +87,10 @@ def further_comparisons(
         [_judged(one, rates, params, budget / len(set(bases)) / bases.count(one.basis)) for one in families],
         ignore_index=True,
     )
+    for attribute, unusable in controls.unusable.items() if controls else ():
+        own = (further["basis"] == "controls") & (further["attribute"] == attribute)
+        held = _at_equal([name for name in params.controls if name not in unusable])
+        further.loc[own, "scope"] = further.loc[own, "scope"].str.replace(scope, held, n=1)
     further = fixed("further_comparisons", further)
     return _deferring(comparisons, further, params), _deferring(further, further, params)
 
@@ -166,6 +167,7 @@ def _deferring(raw: pd.DataFrame, further: pd.DataFrame, params: CheckParams) ->
 
     rows = raw["standing"].notna() & raw["metric"].isin({"median", *(place[1] for place in compared)})
     rows &= raw["segment"].isna() | raw["segment"].isin({place[3] for place in compared})
+    rows &= ~raw.get("decides", pd.Series(False, raw.index))
     standings = pd.Series(
         list(map(standing, tuples(raw[rows]))), raw.index[rows], dtype=raw["standing"].dtype
     )
@@ -268,7 +270,7 @@ def _spans_of_time(counts: Counts) -> list[tuple[str, np.ndarray | None]]:
 
 
 def _at_equal(names: list[str]) -> str:
-    return f"at equal {listed(names)}"
+    return f"at equal {listed(names)}" if names else "with no control held equal"
 
 
 def _latest_periods(counts: Counts) -> tuple[str, np.ndarray] | None:

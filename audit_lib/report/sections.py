@@ -241,7 +241,9 @@ def not_audited(audit: Audit, diagnosis: Diagnosis, params: Params) -> Html:
     skipped = defaultdict(list)
     checks = diagnosis.skipped.reindex(columns=["check", "needs", "reason"]).astype(object)
     for check, needs, reason in checks.where(checks.notna(), "").to_numpy():
-        skipped[reason, "" if reason else needs].append(check)
+        # Amounts on record, such as a payroll, have no model whose tests could be missed.
+        if params.deployed or params.measured.binary or check.startswith("Causes"):
+            skipped[reason, "" if reason else needs].append(check)
     return render(
         "not_audited",
         params=params,

@@ -6,7 +6,15 @@ import pandas as pd
 
 from audit_lib.findings.figures import Words
 from audit_lib.findings.names import leading_part, params_within, part_of
-from audit_lib.findings.wording import HIDDEN, METRIC_NAMES, STANDINGS, Comparison, rate_cell, worded
+from audit_lib.findings.wording import (
+    HIDDEN,
+    METRIC_NAMES,
+    STANDINGS,
+    Comparison,
+    rate_cell,
+    scope_of,
+    worded,
+)
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.harms import leading_level, worse_first
@@ -47,7 +55,7 @@ def in_words(gaps: pd.DataFrame, params: Params | None = None) -> pd.DataFrame:
 def comparison_row(row: Comparison, params: Params | None) -> dict[str, str]:
     """One comparison's cells, by heading."""
     said, attribute, plain = worded(row, params), row.attribute, ""
-    own, other = row.group, row.reference
+    own, other, name = row.group, row.reference, said.measure
     if params:
         segment, level = where_of(row)
         words = Words(params_within(params, segment, level, graded=params.multiclass))
@@ -56,6 +64,7 @@ def comparison_row(row: Comparison, params: Params | None) -> dict[str, str]:
             words.label(attribute, other),
             words.attribute(attribute),
         )
+        name = words.reworded(name, [*params.controls, *params.by, *params.strata]) if scope_of(row) else name
         plain = (
             ""
             if row.kind in RATIOS
@@ -67,7 +76,7 @@ def comparison_row(row: Comparison, params: Params | None) -> dict[str, str]:
     return {
         "Group": lines(own, attribute),
         "Against": other,
-        "Measure": upper_first(lines(plain, said.measure)),
+        "Measure": upper_first(lines(plain, name)),
         "Size": said.cell,
         "Result": lines(upper_first(said.result), "the true gap may be within it" if doubtful else ""),
     }

@@ -1,7 +1,8 @@
 """The facts of each finding about a masker, and of the summary. Their sentences are the `span_` templates."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -52,7 +53,7 @@ class Factor:
 class GapFacts:
     """A group that is less well protected than another. `groups` are all those with such a gap.
 
-    `harmed` and `excess` count `things`, which are identifiers or characters.
+    `harmed` and `excess` count `things`, which are identifiers or characters, in the groups `counted`.
     """
 
     comparison: Any
@@ -63,6 +64,7 @@ class GapFacts:
     p: Figure
     outcomes: list[Figure]
     factors: list[Factor]
+    counted: list[str] = field(default_factory=list)
     things: str = ""
     harmed: Figure = MISSING
     excess: Figure = MISSING
@@ -180,8 +182,8 @@ def _gap(rows: list[Any], report: FairnessReport, like: pd.DataFrame, params: Pa
     attribute, group = lead.first_attribute, lead.worse_group
     tests = like[(like["attribute"] == attribute) & (like["group"] == group)]
     measure = (lead.attribute, lead.metric, identifiers(lead))
-    alike = [row.worse_group for row in rows if (row.attribute, row.metric, identifiers(row)) == measure]
-    facts = [_gap_facts(report, row, alike, tests) for row in rows]
+    alike = [row for row in rows if (row.attribute, row.metric, identifiers(row)) == measure]
+    facts = [_gap_facts(report, row, alike if row is lead else [row], tests) for row in rows]
     text, *related = (_write("span_gap", one, report, params) for one in facts)
     excess, unit = facts[0].excess, facts[0].things
     return _finding(
@@ -203,7 +205,7 @@ def _gap(rows: list[Any], report: FairnessReport, like: pd.DataFrame, params: Pa
     )
 
 
-def _gap_facts(report: FairnessReport, row: Any, alike: list[str], tests: pd.DataFrame) -> GapFacts:
+def _gap_facts(report: FairnessReport, row: Any, alike: list[Any], tests: pd.DataFrame) -> GapFacts:
     def rate(group: str, value: float, hits: float, total: float) -> Figure:
         """A small group is given counts in place of a rate."""
         name = f"{METRIC_NAMES[row.metric]}: {the_group(group)}"
@@ -211,7 +213,7 @@ def _gap_facts(report: FairnessReport, row: Any, alike: list[str], tests: pd.Dat
 
     return GapFacts(
         comparison=row,
-        groups=alike,
+        groups=list(dict.fromkeys(one.worse_group for one in alike)),
         rates=[
             rate(row.worse_group, row.group_value, row.group_numerator, row.group_denominator),
             rate(row.better_group, row.reference_value, row.reference_numerator, row.reference_denominator),
@@ -221,7 +223,7 @@ def _gap_facts(report: FairnessReport, row: Any, alike: list[str], tests: pd.Dat
         p=p_value(row.p_adjusted),
         outcomes=_outcomes(report, row.first_attribute, row.worse_group),
         factors=list(map(_factor, tests.itertuples())),
-        **{} if is_hidden(row) else _excess(report, row),
+        **{} if is_hidden(row) else _excess(report, alike),
     )
 
 
@@ -231,23 +233,27 @@ def _factor(test: Any) -> Factor:
     return Factor(test, gap if test.metric == LEAKAGE else -gap)
 
 
-def _excess(report: FairnessReport, gap: Any) -> dict[str, Any]:
-    """The size of the harm: in identifiers where recall shows the gap too, and otherwise in characters."""
-    for metric in (RECALL, LEAKAGE):
+def _excess(report: FairnessReport, gaps: list[Any]) -> dict[str, Any]:
+    """The size of the harm: in identifiers where recall shows the first gap too, and else in characters."""
+    lead = gaps[0]
+    gaps = list({one.worse_group: one for one in reversed(gaps) if not is_hidden(one)}.values())[::-1]
+
+    def counts(gap: Any, metric: str) -> list[float]:
         worse, better = (
-            rate_row(report.rates, gap.attribute, name, metric) for name in (gap.group, gap.reference)
+            rate_row(report.rates, gap.attribute, name, metric) for name in (gap.group, lead.reference)
         )
-        harmed, base = (1 - row.value if metric == RECALL else row.value for row in (worse, better))
-        limits = newcombe(
-            harmed * worse.effective, worse.effective, base * better.effective, better.effective
-        )
-        value, low, high = (float(share * worse.denominator) for share in (harmed - base, *limits))
-        if low > 0 or metric == gap.metric:
-            break
+        own, base = (1 - row.value if metric == RECALL else row.value for row in (worse, better))
+        ends = newcombe(own * worse.effective, worse.effective, base * better.effective, better.effective)
+        return [float(share * worse.denominator) for share in (own - base, *ends, own, 1)]
+
+    metric = RECALL if lead.metric == RECALL or counts(lead, RECALL)[1] > 0 else LEAKAGE
+    known = {one.worse_group: found for one in gaps if not math.isnan(sum(found := counts(one, metric)))}
+    value, low, high, harmed, total = map(sum, zip(*(known.values() or [[math.nan] * 5]), strict=True))
     things = "identifiers" if metric == RECALL else "characters"
     return {
+        "counted": list(known),
         "things": things,
-        "harmed": Figure(f"{things} exposed", harmed * worse.denominator, "count", of=worse.denominator),
+        "harmed": Figure(f"{things} exposed", harmed, "count", of=total),
         "excess": Figure("more than at the other group’s rate", value, "count", low, high),
     }
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from audit_lib.errors import InputError
-from audit_lib.findings.record import Finding, analyst_finding, evidence, id_of
+from audit_lib.findings.record import Finding, analyst_finding, evidence, id_of, with_cause
 from audit_lib.params.files import validated
 from audit_lib.params.sections import AnalystFinding
 from audit_lib.report.html import Html, say
@@ -28,6 +28,7 @@ def add_finding(
     claim: str,
     severity: str = "medium",
     table: pd.DataFrame | pd.Series | None = None,
+    is_cause: bool = False,
     **details: Any,
 ) -> Html:
     """Send a finding of your own to the report, with its figures and a link to this cell.
@@ -45,6 +46,9 @@ def add_finding(
         A critical or high finding fails the audit.
     table : DataFrame or Series, optional
         Its figures. It passes through `run.save`, which hides small counts and refuses rows about people.
+    is_cause : bool
+        Whether it explains the gap against its `attribute` and `group`. That gap then gives it as a cause,
+        and takes its `mechanisms` and its `action`.
     **details
         Any other key of `findings:` in a params file, such as `attribute`, `group` or `action`.
 
@@ -60,6 +64,8 @@ def add_finding(
     """
     keys = {"title": title, "claim": claim, "severity": severity, **details}
     given = validated(AnalystFinding, keys, where="add_finding")
+    if is_cause and not (given.attribute and given.group):
+        raise InputError("add_finding: with `is_cause`, give the `attribute` and `group` of the gap.")
     name = f"{id_of('own', title)[:40]}-{_digest(title)[:6]}"
     if table is not None:
         if not isinstance(table, pd.DataFrame | pd.Series):
@@ -74,20 +80,18 @@ def add_finding(
         run.save(**{name: table})
     cell = shell.history_manager.input_hist_raw[-1] if (shell := current_shell()) else ""
     stored = {"finding": given.model_dump(mode="json"), "id": name, "table": table is not None}
-    run.save_facts(f"{name}.finding", stored | {"cell": _digest(cell)})
+    run.save_facts(f"{name}.finding", stored | {"cell": _digest(cell), "is_cause": is_cause})
     return say(claim) + (Html() if table is None else show(run.load(name), title, file=name))
 
 
-def added_findings(run: Run) -> list[Finding]:
-    """Those that `add_finding` stored."""
-    findings = []
+def with_added_findings(run: Run, findings: list[Finding]) -> list[Finding]:
+    """The workbook's findings, and then those that `add_finding` stored."""
     for stored in _stored(run):
         name, tables = stored["id"], [stored["id"]] * stored["table"]
         links = [*_cell_link(run, stored["cell"]), *(f"metrics/{table}.csv" for table in tables)]
         figures = _figures(run.load(name)) if tables else []
-        findings.append(
-            replace(analyst_finding(**stored["finding"]), id=name, evidence=links, figures=figures)
-        )
+        own = replace(analyst_finding(**stored["finding"]), id=name, evidence=links, figures=figures)
+        findings = [*(with_cause(one, own) if stored.get("is_cause") else one for one in findings), own]
     return findings
 
 

@@ -7,7 +7,7 @@ from audit_lib.findings.record import Finding, finalised
 from audit_lib.spans.saved import load_report
 from audit_lib.store.folder import Run
 from audit_lib.store.results import load_audit, load_diagnosis, save_conclusion
-from audit_lib.workbook.own_checks import added_findings
+from audit_lib.workbook.own_checks import with_added_findings
 
 if TYPE_CHECKING:
     from audit_lib.workbook.sections import Report, SpanReport
@@ -43,7 +43,7 @@ def find(run: Run) -> list[Finding]:
         found = span_findings.find(load_report(run), run.load("like_for_like"), run.params)
     else:
         found = workbook_findings(load_audit(run), run.params, load_diagnosis(run))
-    found = finalised([*found, *added_findings(run)], run.params, run.started, run.manifest.get("due_dates"))
+    found = finalised(with_added_findings(run, found), run.params, run.started, run.manifest.get("due_dates"))
     run.update_manifest(found={one.id: one.severity for one in found})
     return found
 

@@ -53,8 +53,7 @@ def test_a_biased_label_is_repaired_at_its_root_and_the_saved_model_passes_a_ful
     assert (best.repair, best.result, best.treats_cause) == ("Retrain on paid", "works", True)
     assert set(verdicts.query("treats_cause")["family"]) == {"retrain"}
     assert verdicts["treats_cause"].dtype == bool
-    assert "Adopt the repair “Retrain on paid”" in first.report
-    assert "It treats the cause, the biased label." in first.report
+    assert "Retrain on paid" in first.conclusion.findings[0].steps[0]
     assert json.loads(first.run.data("repair_recipe.json").read_text())["refit_on"] == "paid"
 
     (later := tmp_path / "later").mkdir()

@@ -40,8 +40,8 @@ def test_a_model_that_overestimates_the_group_behind_says_so_on_the_first_screen
         {"g": g, "true": true, "predicted": true + 0.5 * (g == "B") + draws.normal(size=4000)}
     )
     summary = concluded_rows(rows, amount="predicted", actual="true").summary
-    assert "model overestimates true for the “B” group" in summary
-    assert re.search(r"predicted minus true is 0\.[45]\d* for the “B” group", summary)
+    assert "model overestimates “true” for the “B” group" in summary
+    assert re.search(r"“predicted” minus “true” is 0\.[45]\d* for the “B” group", summary)
 
 
 def test_the_banner_gives_the_state_now_and_not_the_average_over_the_periods():
@@ -56,7 +56,8 @@ def test_an_amount_has_its_unit():
         {"g": np.repeat(["A", "B"], 500), "pay": np.r_[np.arange(500) + 900, np.arange(500) + 700]}
     )
     conclusion = concluded_rows(rows, amount="pay", nouns={"unit": "euros"})
-    assert "about 100,000 euros" in conclusion.affected
+    assert "500 people" in conclusion.affected and "about 100,000 euros" in conclusion.affected
+    assert "about 100,000 units of “pay”" in concluded_rows(rows, amount="pay").affected
 
 
 def test_a_pass_by_one_attribute_points_to_the_finding_on_its_intersection():
@@ -73,8 +74,10 @@ def test_a_pass_by_one_attribute_points_to_the_finding_on_its_intersection():
 def test_the_loans_report_has_one_plan_and_says_why_it_fails_although_the_screen_passes(loans_run):
     conclusion = load_conclusion(Run(loans_run))
     assert "pass the four-fifths screen, but" in conclusion.summary
-    relabel, repair, *_, hold = actions(conclusion.findings)
-    assert (hold.text[:4], hold.findings, relabel.findings, repair.findings) == ("Hold", [1, 2], [1], [1])
+    retrain, proxy, *_, hold = actions(conclusion.findings)
+    assert (hold.text[:4], hold.findings, retrain.findings, proxy.findings) == ("Hold", [1, 2], [1], [2])
+    assert "“Retrain on repaid” does this" in retrain.text and "Audit the retrained model" in proxy.text
+    assert conclusion.summary.count("Retrain on repaid") == 1
     text = visible_text((loans_run / "report.html").read_text())
     assert "before changing the model" not in text
     assert "Who gains and who loses" in text

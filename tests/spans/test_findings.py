@@ -53,7 +53,7 @@ def test_the_example_models_fault_is_traced_to_its_letters(audit):
     assert "non-ASCII letters, which may account" in finding.cause
     assert "Allowing for length, the gap remains" in finding.rejected
     first_screen = visible_text(page.partition('<ol class="index">')[0])
-    facts = ("Turkish", "116 of 180", "56.8%", "non-ASCII", finding.action, finding.owner, finding.due)
+    facts = ("Turkish", "268 of 540", "56.8%", "non-ASCII", finding.action, finding.owner, finding.due)
     assert [fact for fact in facts if fact not in first_screen] == []
 
 
@@ -121,7 +121,7 @@ def test_a_weakness_that_only_shows_in_two_attributes_together_is_found_and_can_
     [finding] = conclusion.findings
     assert (finding.id, finding.severity, conclusion.verdict) == ("gap-sex-site", "critical", "do_not_deploy")
     assert finding.title == "Identifiers leak more in the “f+x” and “m+y” groups (by sex+site)"
-    assert finding.group == "f+x" and "30 of 60" in finding.magnitude
+    assert finding.group == "f+x" and "60 of 120" in finding.magnitude
     assert "The gate fails" in page
     assert fairness_report(masks, gold, groups="sex,site", intersectional=False).passed
     waiver = {"finding": finding.id, "reason": "Known.", "expires": "2999-01-01"}
