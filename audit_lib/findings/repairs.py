@@ -94,7 +94,9 @@ def with_best_repair(
 
 
 def repair_words(repair: str, words: Words) -> str:
-    return words.reworded(repair, [*words.params.features, words.params.outcome, *_attributes(repair, words)])
+    params = words.params
+    named = [name for name in params.names if name not in params.groups]
+    return words.reworded(repair, [*params.features, *named, params.outcome, *_attributes(repair, words)])
 
 
 def _attributes(repair: str, words: Words) -> list[str]:
