@@ -21,6 +21,7 @@ class Privacy:
     - `groups` of the audit, of any size, so a row is hidden or rounded where its group's rates are;
     - `large groups` only, so that only `hide_counts_under` can hide a row;
     - `parts` of the groups, which could be subtracted from the audit's own tables;
+    - `pay` figures for a regulator, or `raises` for the `people` in each row, which may rest on very few;
     - `nobody`: it holds no count, or marks its own rows.
 
     Under `hide_counts_under`, a row is hidden if one of its `counts` is small, and those columns are dropped.
@@ -30,7 +31,7 @@ class Privacy:
     A column named `fewest` holds the smallest count that its row would reveal, and is never shared.
     """
 
-    about: Literal["groups", "large groups", "parts", "nobody"] = "nobody"
+    about: Literal["groups", "large groups", "parts", "pay", "raises", "nobody"] = "nobody"
     counts: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
     digits: int | None = None
@@ -167,6 +168,7 @@ TABLES = {
         "No record of the gender pay gap was asked for, or the data do not say who are women and who men.",
         percent=("gap",),
         file="pay_gaps",
+        privacy=Privacy("pay"),
     ),
     # Notebook 04
     "decomposition": Declared(
@@ -178,6 +180,7 @@ TABLES = {
     "remedies": Declared(
         "Raises that bring the adjusted gap within its limit",
         "No raises were costed. That needs recorded pay whose gap at equal `controls` fails the audit.",
+        privacy=Privacy("raises", withheld=("people", "cost", "share_of_pay")),
     ),
     "repairs": Declared(
         privacy=_CAUSE,

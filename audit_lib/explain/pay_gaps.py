@@ -13,7 +13,6 @@ from audit_lib.columns import fixed
 from audit_lib.data.sample import Rows
 from audit_lib.measure.groups import divisions
 from audit_lib.params.schema import Params
-from audit_lib.privacy.marks import is_small
 from audit_lib.text import fold
 
 QUARTILES = ("lower quartile", "lower middle quartile", "upper middle quartile", "upper quartile")
@@ -62,26 +61,6 @@ def pay_gaps(rows: Rows, params: Params, attribute: str, women: str, men: str) -
                     found["reaches_limit"] = round(abs(found["gap"]), 12) >= ASSESSMENT_GAP
                 records.append(found | {"women": np.nan, "men": np.nan})
     return fixed("pay_gaps", pd.DataFrame(records))
-
-
-def shared_pay_gaps(figures: pd.DataFrame, rates: pd.DataFrame, params: Params) -> pd.DataFrame:
-    """The figures without those of very few people, and without counts.
-
-    Where the audit's `rates` round or hide a category to protect a small one, its gaps are rounded as far.
-    """
-    if figures.empty:
-        return figures
-    hidden = is_small(figures["fewest"].to_numpy(), max(params.fewest_shared, params.hide_counts_under))
-    hidden |= is_small(figures["smallest_count"].to_numpy(), params.hide_counts_under)
-    protecting = rates["segment"][rates.filter(["rounded", "hidden"]).any(axis=1)].dropna()
-    rounded = figures["segment"].isin(protecting) & (figures["step"] > 0)
-    step = 2 ** np.ceil(np.log2(1000 * figures["step"].where(rounded))).clip(lower=0) / 1000
-    gap = figures["gap"].mask(rounded, (figures["gap"] / step).round() * step)
-    shared = figures.assign(gap=gap, hidden=hidden, gap_step=step)
-    shared = shared.drop(columns=["fewest", "smallest_count", "step"])
-    shared["reaches_limit"] = shared["reaches_limit"].astype("boolean").mask(hidden)
-    shared.loc[hidden, ["women", "men", "gap", "gap_step"]] = np.nan
-    return shared
 
 
 def _components(rows: Rows) -> pd.DataFrame:

@@ -64,7 +64,13 @@ def with_marks(sums: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
 def protect(name: str, table: pd.DataFrame, rates: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
     """One of our tables about the groups of the marked `rates`, as it may be shared."""
     privacy = TABLES[name].privacy
-    if len(table) and params.hide_counts_under > 1:
+    if len(table) and privacy.about == "pay":
+        table = _pay_gaps_without_few(table, rates, params)
+    elif len(table) and privacy.about == "raises":
+        few = is_small(table["people"].to_numpy(int), max(params.fewest_shared, params.hide_counts_under))
+        table = table.astype({"people": "Int64"})
+        table.loc[few, list(privacy.withheld)] = None
+    elif len(table) and params.hide_counts_under > 1:
         table = _without_small_counts(table, privacy, rates, params.hide_counts_under)
     elif len(table) and privacy.about == "groups" and "rounded" in rates:
         table = _without_small_groups(table, rates)
@@ -119,6 +125,24 @@ def _without_small_groups(table: pd.DataFrame, rates: pd.DataFrame) -> pd.DataFr
     # Here `people` are those with some result, and not a group's size.
     table = rounded_rows(table.rename(columns={"people": "tally"}), np.fmin.reduce(people))
     return blank(marked(table, small[["attribute", "group"]])).rename(columns={"tally": "people"})
+
+
+def _pay_gaps_without_few(figures: pd.DataFrame, rates: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
+    """The figures without those of very few people, and without counts.
+
+    Where the audit's `rates` round or hide a category to protect a small one, its gaps are rounded as far.
+    """
+    hidden = is_small(figures["fewest"].to_numpy(), max(params.fewest_shared, params.hide_counts_under))
+    hidden |= is_small(figures["smallest_count"].to_numpy(), params.hide_counts_under)
+    protecting = rates["segment"][rates.filter(["rounded", "hidden"]).any(axis=1)].dropna()
+    rounded = figures["segment"].isin(protecting) & (figures["step"] > 0)
+    step = 2 ** np.ceil(np.log2(1000 * figures["step"].where(rounded))).clip(lower=0) / 1000
+    gap = figures["gap"].mask(rounded, (figures["gap"] / step).round() * step)
+    shared = figures.assign(gap=gap, hidden=hidden, gap_step=step)
+    shared = shared.drop(columns=["fewest", "smallest_count", "step"])
+    shared["reaches_limit"] = shared["reaches_limit"].astype("boolean").mask(hidden)
+    shared.loc[hidden, ["women", "men", "gap", "gap_step"]] = np.nan
+    return shared
 
 
 def blank(table: pd.DataFrame, *, keep_sizes: bool = False) -> pd.DataFrame:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from audit_lib.data.sample import Rows
 from audit_lib.explain.pay_gaps import pay_gaps as pay_figures
-from audit_lib.explain.pay_gaps import shared_pay_gaps, women_and_men
+from audit_lib.explain.pay_gaps import women_and_men
 from audit_lib.explain.sample import Sample
-from audit_lib.privacy.marks import declared, is_small
+from audit_lib.privacy.marks import declared
+from audit_lib.privacy.protect import protect
 from audit_lib.report.records.definition import attributes_by_kind, known_kinds
 from audit_lib.store.datasets import sample_of, stored_table
 from audit_lib.store.folder import Run
@@ -57,7 +58,7 @@ def pay_gaps(run: Run) -> pd.DataFrame:
         if sexes := women_and_men(set(rows.group(attribute))):
             figures = pay_figures(rows, params, attribute, *sexes)
             write_table(figures, run.data("pay_gaps.csv"))
-    return named(declared(shared_pay_gaps(figures, audit.all_rates, params)), "pay_gaps")
+    return protect("pay_gaps", figures, audit.all_rates, params)
 
 
 def decompose(
@@ -139,9 +140,6 @@ def cost_remedies(
     if costs.empty:
         return sample.shareable("remedies")
     write_table(_with_ids(run, raises), path)
-    costs = costs.astype({"people": "Int64"})
-    few = is_small(costs["people"].to_numpy(int), max(params.fewest_shared, params.hide_counts_under))
-    costs.loc[few, ["people", "cost", "share_of_pay"]] = None
     return sample.shareable("remedies", costs)
 
 
