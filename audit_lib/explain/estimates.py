@@ -193,11 +193,8 @@ def controls_of(people: Rows, params: CheckParams) -> Adjuster:
                 held = held.drop(columns=list(unusable[name]), errors="ignore")
         if also is not None:
             held = pd.concat([held, pd.Series(also[rows].astype(str))], axis="columns")
-        fewest = (
-            params.min_count if min(member.sum(), (~member).sum()) >= params.min_count else FEWEST_ADJUSTED
-        )
         learner = small_sample_learner() if len(rows) < _FEWEST_FOR_TREES else None
-        fit = CrossFit(held, member, min_count=fewest, seed=seed, learner=learner)
+        fit = CrossFit(held, member, min_count=FEWEST_ADJUSTED, seed=seed, learner=learner)
         return {one: _adjusted(fit, values[rows], one.scale == "share") for one, values in given.items()}
 
     return Adjuster(people.counts, estimate, unusable)
@@ -247,7 +244,7 @@ def _given(rows: Rows, params: CheckParams) -> dict[Measure, np.ndarray]:
             Measure("label", level, "selection_rate", "share"): reaches(rows.fact("level"), at).astype(int)
             for at, level in list(enumerate(rows.counts.levels))[bool(params.tiers) :]
         }
-    if rows.has("decision"):
+    if rows.has("decision") and (params.judges_screen or "exposure" not in params.metrics):
         return {Measure("label", None, "selection_rate", "share"): rows.fact("decision").astype(int)}
     if rows.has("amount"):
         return {Measure("label", None, "mean", "amount"): rows.fact("amount")}

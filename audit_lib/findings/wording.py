@@ -10,7 +10,7 @@ from audit_lib.measure.sums import where_of
 from audit_lib.metrics import METRICS
 from audit_lib.params.decisions import CheckParams
 from audit_lib.params.types import AmountLimit
-from audit_lib.text import lines, percent, plural, points, sentences
+from audit_lib.text import lines, listed, percent, plural, points, sentences
 
 HIDDEN, INSUFFICIENT = "hidden", "insufficient data"
 # Shares whose numerator and denominator are no counts of people.
@@ -243,8 +243,9 @@ def target_text(metric: str, scale: str, params: CheckParams) -> str:
     """A metric's target with its unit."""
     if scale != "amount":
         return bound_text(params.target(metric, scale), scale)
-    first, *rest = params.amount_limits(metric)
-    return str(first) + "".join(f" (and {one}, if no amount is negative)" for one in rest)
+    always = params.amount_limits(metric, never_negative=False)
+    rest = [one for one in params.amount_limits(metric) if one not in always]
+    return listed(map(str, always)) + "".join(f" (and {one}, if no amount is negative)" for one in rest)
 
 
 def limit_text(row: Any, size: float | None = None) -> str:

@@ -13,7 +13,7 @@ from audit_lib.data.counts import Counts
 from audit_lib.measure.adjusted import Adjuster, adjusted_table
 from audit_lib.measure.changes import change_table
 from audit_lib.measure.decisions import decision_sums
-from audit_lib.measure.further import further_comparisons, further_obstacles
+from audit_lib.measure.further import further_comparisons, further_obstacles, unadjusted_estimates
 from audit_lib.measure.left_out import lost_groups, missing_messages
 from audit_lib.measure.matched_pairs import (
     pair_notes,
@@ -222,6 +222,7 @@ def assemble(
 ) -> Audit:
     """The verdicts, and what else follows from the rates and gaps. `doubts` are warnings that stop a pass."""
     doubts = [*doubts, *counts.doubts, *lost_groups(counts, params), *opposed_truths(rates, params)]
+    doubts += unadjusted_estimates(counts, params)
     references = references_in(with_references(rates, params))
     twins = pairs_table(counts, references, params)
     if params.swapped and len(twins):

@@ -6,6 +6,7 @@
 | `by`, `strata`, `lists`, `controls` | The gap with these held equal | Yes |
 | `latest` | The latest three periods together | Yes |
 | `top` | Who reaches the top of a long list | The top tenth |
+| `stages` | Each stage within each segment, where `hide_counts_under` keeps those out of the rates | No |
 
 `scope` says the basis in words. For amounts with `controls`, and for exposure in lists, the adjusted gap
 `decides` in place of the raw one.
@@ -13,6 +14,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from audit_lib.columns import fixed
 from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.data.numbers import TOP_SHARES
 from audit_lib.measure.adjusted import Adjuster, adjusted_sums, as_sums, within_strata
+from audit_lib.measure.comparisons import PARITY_METRICS
 from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.evidence import CHANGES_SHARE, this_look
 from audit_lib.measure.groups import divisions
@@ -43,7 +46,10 @@ _MOST_ADJUSTED = 50
 
 @dataclass(frozen=True)
 class _Family:
-    """Sums to compare. `decides` is the metric whose raw gap they replace, in `segment` and `raw_scope`."""
+    """Sums to compare. `decides` is the metric whose raw gap they replace, in `segment` and `raw_scope`.
+
+    Without a `scope`, each comparison is of a stage in a segment, and says which.
+    """
 
     basis: str
     scope: str
@@ -71,9 +77,10 @@ def further_comparisons(
         *_pooled(counts, references, params),
         *_latest(counts, references, params),
         *_tops(counts, references, params),
+        *_stages_in_segments(counts, params),
     ]
-    if "list_id" in counts.facts and params.measured.kind == "ranking":
-        lists = within_strata(counts, counts.facts["list_id"].to_numpy(), params, params.metrics)
+    if "list_id" in counts.facts:
+        lists = within_strata(counts, counts.facts["list_id"].to_numpy(), params, _limited(params))
         families += _held("lists", "within each list", lists, "exposure", comparisons, references, params)
     if controls:
         decides, scope = "mean" if params.measured.kind == "amount" else "", _at_equal(params.controls)
@@ -126,7 +133,7 @@ def _judged(family: _Family, rates: pd.DataFrame, params: CheckParams, budget: f
     )
     return rows[kept & (rows["group"] != rows["reference"])].assign(
         basis=family.basis,
-        scope=family.scope,
+        scope=lambda rows: family.scope or list(map(_stage_in_segment, rows["segment"])),
         required=lambda rows: rows["single"] & family.required,
         decides=lambda rows: rows["metric"] == family.decides,
         raw_scope=family.raw_scope,
@@ -258,11 +265,28 @@ def _pooled(counts: Counts, references: Mapping[str, str], params: CheckParams) 
         held.append(("strata", params.strata, "stratum"))
     for basis, names, fact in held:
         if fact in counts.facts:
-            metrics = [*params.metrics, *["selection_rate"] * params.judges_screen]
-            adjuster = within_strata(counts, counts.facts[fact].to_numpy(), params, metrics)
+            adjuster = within_strata(counts, counts.facts[fact].to_numpy(), params, _limited(params))
             for when, rows in _spans_of_time(counts):
                 sums = as_sums(adjusted_sums(adjuster, references, params, rows=rows))
                 yield _Family(basis, sentences(_at_equal(names), when), sums)
+
+
+def _limited(params: CheckParams) -> list[str]:
+    """The metrics that some limit applies to."""
+    by_parity = [metric for metric in PARITY_METRICS if params.limits.parity(metric) is not None]
+    return [*params.metrics, *by_parity, *["selection_rate"] * params.judges_screen]
+
+
+def _stages_in_segments(counts: Counts, params: CheckParams) -> Iterator[_Family]:
+    if params.hide_counts_under and params.by and params.stages:
+        shown = params.model_copy(update={"hide_counts_under": 0})
+        rates = group_rates(decision_sums(counts, shown), shown)
+        yield _Family("stages", "", rates[rates["segment_of"].isin(list(shown.crossings))], required=False)
+
+
+def _stage_in_segment(name: str) -> str:
+    segment, _, stage = name.rpartition("+")
+    return f"in {segment} at the {stage} stage"
 
 
 def _spans_of_time(counts: Counts) -> list[tuple[str, np.ndarray | None]]:
@@ -299,14 +323,16 @@ def _tops(counts: Counts, references: Mapping[str, str], params: CheckParams) ->
         return
     long = counts.where(counts.facts["depth"].to_numpy() != NOT_RECORDED)
     lists = np.asarray(long.facts.get("list_id", np.zeros(len(long.facts), dtype=int)))
-    for at, part in enumerate(TOP_SHARES):
+    for (when, rows), (at, part) in product(_spans_of_time(long), enumerate(TOP_SHARES)):
         reached = long.facts["depth"].to_numpy() > at
-        if long.facts["n"].to_numpy() @ reached >= (_FEWEST_AT_THE_TOP if at else 1):
+        places = long.facts["n"].to_numpy() @ (reached if rows is None else reached & rows)
+        if places >= (_FEWEST_AT_THE_TOP if at else 1):
             top = within_strata(
                 long.with_facts(decision=reached.astype(int)), lists, params, ["selection_rate"]
             )
-            sums = as_sums(adjusted_sums(top, references, params))
-            yield _Family("top", f"in the top {100 * part:g}%", sums, not at, ("selection_rate",))
+            sums = as_sums(adjusted_sums(top, references, params, rows=rows))
+            scope = sentences(f"in the top {100 * part:g}%", when)
+            yield _Family("top", scope, sums, not at, ("selection_rate",), raw_scope=when)
 
 
 def _held(
@@ -318,14 +344,19 @@ def _held(
     references: Mapping[str, str],
     params: CheckParams,
 ) -> Iterator[_Family]:
-    """The adjusted gaps of everyone. Where they decide, also wherever a raw gap would otherwise."""
+    """The adjusted gaps of everyone, and of the latest periods.
+
+    Where they decide, they are also found wherever a raw gap would decide otherwise.
+    """
     counts = adjuster.counts
 
     def sums(**where: Any) -> pd.DataFrame:
         records = adjusted_sums(adjuster, references, params, **where)
-        return as_sums([one for one in records if not where or one["metric"] == decides])
+        return as_sums([one for one in records if one["metric"] == decides])
 
-    yield _Family(basis, scope, sums(), decides=decides)
+    for when, rows in _spans_of_time(counts):
+        found = as_sums(adjusted_sums(adjuster, references, params, rows=rows))
+        yield _Family(basis, sentences(scope, when), found, decides=decides, raw_scope=when)
     if decides not in params.metrics:
         return
     for at, name in enumerate(params.by):
@@ -337,9 +368,6 @@ def _held(
                 sentences(_at_equal([name]), when),
             )
             yield _Family(basis, f"{scope}, and {raw}", pooled, decides=decides, raw_scope=raw)
-    if latest := _latest_periods(counts):
-        raw, rows = latest
-        yield _Family(basis, sentences(scope, raw), sums(rows=rows), decides=decides, raw_scope=raw)
     failed = comparisons[
         comparisons["metric"].isin([decides, "median"])
         & comparisons["standing"].isin(["breach", "small_group"])
@@ -354,6 +382,20 @@ def _held(
             pairs = own[["attribute", "group", "reference"]].to_numpy().tolist()
             found = sums(rows=None if codes is None else codes == at, pairs=pairs)
             yield _Family(basis, scope, found, required=False, decides=decides, segment=place)
+
+
+def unadjusted_estimates(counts: Counts, params: CheckParams) -> list[str]:
+    """A warning for each estimated attribute that would have to pass a comparison of recorded groups."""
+    keys = [f"`{key}`" for key in ("by", "strata", "controls", "list_id") if getattr(params, key)]
+    asked = [f"at equal {listed(keys)}"] * bool(keys)
+    if "depth" in counts.facts and (counts.facts["depth"] != NOT_RECORDED).any():
+        asked.append("at the top of a list")
+    return [
+        f"The groups of {attribute} are estimated, so they cannot be compared {' or '.join(asked)}. The "
+        "audit cannot pass without that comparison."
+        for attribute in counts.chances
+        if asked
+    ]
 
 
 def further_obstacles(further: pd.DataFrame, counts: Counts) -> dict[str, str]:

@@ -244,11 +244,16 @@ class CheckParams(Section):
         return 1 / size if size >= 0.5 else 1 + size
 
     def amount_limits(self, metric: str, *, never_negative: bool = True) -> list[AmountLimit]:
-        """The limits on a gap in a mean, of which the strictest applies."""
+        """The limits on a gap in a mean, of which the strictest applies.
+
+        With `controls` the adjusted mean decides for the median too, so it is held to the median's target.
+        """
+        stands_in = metric == "mean" and self.controls and "median" in self.targets
+        inherited = [amount_limit(self.targets["median"])] if stands_in else []
         if metric in self.targets:
-            return [amount_limit(self.targets[metric])]
+            return list(dict.fromkeys([amount_limit(self.targets[metric]), *inherited]))
         in_percent = [AmountLimit(DEFAULT_PERCENT, "%")] if metric in AVERAGES and never_negative else []
-        return [AmountLimit(DEFAULT_TARGETS["amount"], "sd"), *in_percent]
+        return list(dict.fromkeys([AmountLimit(DEFAULT_TARGETS["amount"], "sd"), *in_percent, *inherited]))
 
     @property
     def judged(self) -> list[str]:

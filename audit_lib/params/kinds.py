@@ -46,14 +46,17 @@ def with_metrics(given: dict[str, Any], usual: list[str]) -> dict[str, Any]:
     known = {fold(str(name)): str(name) for name in (*METRICS, *(own if isinstance(own, dict) else ()))}
     metrics, targets = given.get("metrics", _default_metrics(given)), given.get("targets")
     judged = usual if metrics is None else [known.get(fold(name), name) for name in names_in(metrics)]
-    if "median" in judged and "mean" not in judged and given.get("controls"):
-        judged = ["mean", *judged]  # It is the mean that is adjusted, and that decides.
     if isinstance(targets, (str, int, float)):
         alike = [name for name in judged if METRICS[name].scale != "size"] or judged
         given = given | {"targets": dict.fromkeys(alike, targets)}
     elif isinstance(targets, dict):
         given = given | {"targets": {known.get(fold(str(name)), name): one for name, one in targets.items()}}
         judged = judged + [name for name in given["targets"] if name in known.values() and name not in judged]
+    if "median" in judged and "mean" not in judged and (given.get("controls") or given.get("by")):
+        # Only a mean can be adjusted or pooled, so it stands in for the median there, with its target.
+        judged, stated = ["mean", *judged], given.get("targets")
+        if isinstance(stated, dict) and "median" in stated:
+            given = given | {"targets": {"mean": stated["median"]} | stated}
     return dict(given) if metrics is None and judged == usual else given | {"metrics": judged}
 
 

@@ -1,0 +1,145 @@
+"""A verdict rule still applies when other keys are given beside the one that asks for it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from audit_lib import check
+
+
+def applicants(size, seed=0):
+    """Two equal groups over a year. `late` marks the latest three months, and men more often have `skill`."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({"sex": random.choice(["f", "m"], size), "month": random.integers(1, 13, size)})
+    frame["date"] = "2025-" + frame["month"].astype(str).str.zfill(2) + "-15"
+    return frame.assign(late=frame["month"] > 9, woman=frame["sex"] == "f"), random
+
+
+def failed(audit):
+    rows = audit.further_comparisons
+    return set(rows["basis"][rows["standing"] == "breach"])
+
+
+def masked_lately():
+    """Lately women apply for the easy job more often, and are 14 points behind in each job."""
+    frame, random = applicants(48_000)
+    behind = frame["late"] & frame["woman"]
+    frame["easy"] = random.random(len(frame)) < np.where(frame["late"], 0.325 + 0.35 * frame["woman"], 0.5)
+    frame["hired"] = random.random(len(frame)) < 0.3 + 0.4 * frame["easy"] - 0.14 * behind
+    return frame
+
+
+def test_the_latest_periods_must_pass_at_equal_controls():
+    audit = check(masked_lately(), groups=["sex"], decision="hired", controls=["easy"], time="date")
+    assert audit.verdict == "do_not_deploy"
+    assert failed(audit) == {"controls"}
+    assert len(audit.adjusted) == 1
+
+
+def test_the_top_of_a_long_list_must_pass_in_the_latest_periods():
+    frame, random = applicants(60_000)
+    frame["score"] = random.normal(size=len(frame)) * np.where(frame["late"] & frame["woman"], 0.78, 1)
+    audit = check(frame, groups=["sex"], score="score", list_id="month", time="date")
+    rows = audit.further_comparisons
+    assert "in the top 10% from 2025-10 to 2025-12" in set(rows["scope"][rows["standing"] == "breach"])
+
+
+def pay_masked_by_job(size=12_000):
+    """Women are paid 4,000 less in each job, and more of them hold the better one."""
+    frame, random = applicants(size)
+    frame["job"] = np.where(random.random(size) < 0.3 + 0.4 * frame["woman"], "senior", "junior")
+    frame["pay"] = random.normal(50_000, 8000, size) + 10_000 * (frame["job"] == "senior")
+    return frame.assign(pay=frame["pay"] - 4000 * frame["woman"])
+
+
+def test_a_median_alone_is_also_compared_within_segments():
+    frame = pay_masked_by_job()
+    frame["team"] = frame["job"] + (frame.index % 400).astype(str)
+    audit = check(frame, groups=["sex"], amount="pay", metrics=["median"], by=["team"])
+    assert audit.verdict == "do_not_deploy"
+    assert failed(audit) == {"by"}
+
+
+def test_a_target_for_the_median_applies_at_equal_controls():
+    frame, random = applicants(20_000)
+    frame["years"] = random.integers(0, 10, len(frame))
+    frame["pay"] = random.normal(50_000, 9000, len(frame)) + 500 * frame["years"] - 1200 * frame["woman"]
+    keys = {"groups": ["sex"], "amount": "pay", "controls": ["years"]}
+    assert check(frame, **keys).verdict == "no_gap_found"
+    assert check(frame, **keys, targets={"median": "1%"}).verdict == "do_not_deploy"
+
+
+def test_a_group_with_few_counterparts_is_judged_as_a_small_group():
+    random = np.random.default_rng(1)
+    frame = pd.DataFrame({"race": ["a"] * 400 + ["b"] * 399 + ["c"] * 50})
+    frame["job"] = random.choice(["clerk", "driver"], len(frame))
+    frame.loc[len(frame) - 23 :, "job"] = "porter"
+    frame["pay"] = random.normal(50_000, 3000, len(frame)) - 15_000 * (frame["race"] == "c")
+    assert check(frame, groups=["race"], amount="pay", controls=["job"]).verdict == "do_not_deploy"
+
+
+@pytest.mark.parametrize("key", ["by", "strata", "controls"])
+def test_estimated_groups_do_not_pass_a_comparison_that_cannot_be_made(key):
+    random = np.random.default_rng(2)
+    chance = random.beta(0.3, 0.3, 20_000)
+    member = random.random(len(chance)) < chance
+    easy = random.random(len(chance)) < 0.325 + 0.35 * member
+    frame = pd.DataFrame(
+        {"p_b": chance, "p_a": 1 - chance, "job": easy * 300 + random.integers(0, 300, 20_000)}
+    )
+    frame["hired"] = random.random(len(chance)) < 0.3 + 0.4 * easy - 0.14 * member
+    keys = {"decision": "hired", "probabilities": {"race": {"a": "p_a", "b": "p_b"}}}
+    assert check(frame, **keys).verdict == "no_gap_found"
+    assert check(frame, **keys, **{key: ["job"]}).verdict != "no_gap_found"
+
+
+def test_decisions_are_compared_within_their_lists():
+    frame, random = applicants(20_000)
+    easy = random.random(len(frame)) < 0.325 + 0.35 * frame["woman"]
+    frame["vacancy"] = easy * 500 + random.integers(0, 500, len(frame))
+    frame["hired"] = random.random(len(frame)) < 0.3 + 0.4 * easy - 0.14 * frame["woman"]
+    audit = check(frame, groups=["sex"], decision="hired", list_id="vacancy")
+    assert audit.verdict == "do_not_deploy"
+    assert failed(audit) == {"lists"}
+
+
+def test_exposure_is_adjusted_where_selection_is_not_judged():
+    frame, random = applicants(10_000)
+    frame["skill"] = random.normal(size=len(frame)) + frame["woman"]
+    frame["score"] = frame["skill"] - frame["woman"] + random.normal(size=len(frame))
+    frame["search"] = frame.index // 10
+    keys = {"score": "score", "list_id": "search", "top_k": 3, "metrics": ["exposure"]}
+    audit = check(frame, groups=["sex"], controls=["skill"], **keys)
+    assert audit.verdict == "do_not_deploy"
+
+
+def test_a_parity_limit_applies_within_strata():
+    frame, random = applicants(30_000)
+    frame["easy"] = random.random(len(frame)) < 0.325 + 0.35 * frame["woman"]
+    frame["hired"] = random.random(len(frame)) < 0.3 + 0.4 * frame["easy"] - 0.14 * frame["woman"]
+    frame["able"] = frame["hired"]
+    keys = {"label": "able", "metrics": ["tpr"], "limits": {"statistical_parity": 0.05}}
+    assert check(frame, groups=["sex"], decision="hired", strata=["easy"], **keys).verdict == "do_not_deploy"
+
+
+@pytest.mark.parametrize("hidden", [0, 20])
+def test_hiding_counts_does_not_open_the_gate(hidden):
+    audit = check(
+        pay_masked_by_job(), groups=["sex"], amount="pay", controls=["job"], hide_counts_under=hidden
+    )
+    assert audit.verdict == "do_not_deploy"
+    with pytest.raises(AssertionError):
+        audit.assert_passes()
+
+
+@pytest.mark.parametrize("hidden", [0, 5])
+def test_a_stage_is_compared_within_a_segment_when_counts_are_hidden(hidden):
+    """In one job of four, the screen halves women's chances and the offer restores them."""
+    frame, random = applicants(20_000)
+    frame["job"] = random.choice(list("abcd"), len(frame))
+    behind = frame["woman"] & (frame["job"] == "a")
+    frame["screen"] = random.random(len(frame)) < np.where(behind, 0.3, 0.5)
+    offered = random.random(len(frame)) < np.where(behind, 0.667, 0.4)
+    frame["offer"] = pd.Series(offered, dtype="boolean").where(frame["screen"])
+    audit = check(frame, groups=["sex"], stages=["screen", "offer"], by=["job"], hide_counts_under=hidden)
+    assert audit.verdict == "do_not_deploy"
