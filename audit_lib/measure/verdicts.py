@@ -161,8 +161,8 @@ def compare(rates: pd.DataFrame, params: CheckParams, budget: float | None = Non
 
 def further_share(rates: pd.DataFrame, params: CheckParams) -> float:
     """The part of the error rate that goes to adjusted gaps, the latest periods and rows left out."""
-    asked = params.by or params.strata or params.controls or params.time or params.list_id
-    asked = asked or params.measured.kind == "ranking"
+    keys = (params.by, params.strata, params.controls, params.time, params.list_id)
+    asked = any(keys) or params.measured.kind == "ranking"
     return _FURTHER_SHARE if (asked or "incomplete" in rates) and "scale" in rates else 0.0
 
 

@@ -12,9 +12,7 @@ from audit_lib.params.schema import EXAMPLE, GOLDEN, Params, SpanKeys
 from audit_lib.spans.coverage import cover
 from audit_lib.spans.measuring import assemble, hide_span_counts
 from audit_lib.spans.models import predict
-from audit_lib.spans.rates import (
-    span_sums,
-)
+from audit_lib.spans.rates import span_sums
 from audit_lib.spans.report import FairnessReport
 from audit_lib.spans.suite import read_suite
 
@@ -34,6 +32,8 @@ MEASURE_KEYS = (
 _KEYWORDS = [key for key in (*MEASURE_KEYS, "waivers") if key not in ("gold", "predictions", "model")]
 # Ignoring one of these would answer another question than the one that was asked.
 _DECISION_KEYS = (
+    *("amount", "actual", "tiers", "multiclass", "rank", "list_id", "own_metrics", "twins", "swap"),
+    *("by", "stages", "time", "controls", "weight", "probabilities", "limits"),
     *("filter", "log", "count", "bands", "coding", "strata", "missing", "metrics", "gate_on"),
     *("non_answers", "real_groups", "selected"),
     *("decision", "score", "threshold", "top_k", "top_share", "label", "outcome", "adverse", "features"),
@@ -78,7 +78,8 @@ def check_inputs(params: Params) -> None:
 
 def check_settings(params: Params) -> None:
     """Refuse the keys of a decision audit, and keys that disagree."""
-    stray = [key for key in _DECISION_KEYS if getattr(params, key) != Params.model_fields[key].default]
+    usual = Params.model_construct()
+    stray = [key for key in _DECISION_KEYS if getattr(params, key) != getattr(usual, key)]
     if set(params.targets.values()) - {DEFAULT_TARGET}:
         stray.append("targets")
     if stray:

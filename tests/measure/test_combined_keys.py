@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 from audit_lib import check
+from audit_lib.errors import InputError
+from audit_lib.params.schema import Params
+from audit_lib.spans.api import check_settings
 
 
 def applicants(size, seed=0):
@@ -143,3 +146,12 @@ def test_a_stage_is_compared_within_a_segment_when_counts_are_hidden(hidden):
     frame["offer"] = pd.Series(offered, dtype="boolean").where(frame["screen"])
     audit = check(frame, groups=["sex"], stages=["screen", "offer"], by=["job"], hide_counts_under=hidden)
     assert audit.verdict == "do_not_deploy"
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("by", ["site"]), ("time", "date"), ("weight", "w"), ("limits", {"statistical_parity": 0.05})],
+)
+def test_a_de_identification_audit_refuses_a_key_that_it_would_ignore(key, value):
+    with pytest.raises(InputError, match=f"^{key} belongs to an audit of decisions"):
+        check_settings(Params(gold="golden", **{key: value}))
