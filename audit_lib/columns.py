@@ -100,7 +100,7 @@ _DECLARED = {
     "skipped": "check needs reason",
 }
 COLUMNS = {name: columns.split() for name, columns in _DECLARED.items()}
-_MARKS = ("hidden", "rounded")
+MARKS = ("hidden", "rounded")
 
 
 def fixed(name: str, table: pd.DataFrame | dict[str, np.ndarray]) -> pd.DataFrame:
@@ -110,7 +110,7 @@ def fixed(name: str, table: pd.DataFrame | dict[str, np.ndarray]) -> pd.DataFram
     rows = len(table[given[0]])
     columns = {
         column: table[column] if column in table else _unused(column, rows)
-        for column in (*COLUMNS[name], *filter(given.__contains__, _MARKS))
+        for column in (*COLUMNS[name], *filter(given.__contains__, MARKS))
     }
     return pd.DataFrame(columns, copy=False)
 

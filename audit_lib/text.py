@@ -33,6 +33,12 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+def words_in(name: str, *, digits: bool = False) -> list[str]:
+    """The folded words of a name, however they are joined: `ageBand`, `age_band` or `Age band`."""
+    spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    return re.findall(r"[^\W_]+" if digits else r"[^\W\d_]+", spaced)
+
+
 def last_word(name: object) -> str:
     """Of a column's name, the word that says what it holds: `count` of `pay_count`."""
     return ["", *re.findall(r"[^\W_]+", fold(str(name)))][-1]

@@ -26,7 +26,7 @@ from audit_lib.data.table import Table
 from audit_lib.errors import InputError, quoted
 from audit_lib.params.decisions import SYNTHETIC, CheckParams
 from audit_lib.store.locate import INITIAL_PARAMS, packaged_notebooks
-from audit_lib.text import as_text, fold
+from audit_lib.text import as_text, fold, words_in
 
 _SYNTHETIC = """\
 # An audit of made-up loan applicants, with biases planted in them.
@@ -167,9 +167,7 @@ def _described(dtype: Any, values: list[str]) -> str:
 
 
 def _is_named(column: str, pattern: str) -> bool:
-    """Whether the whole name fits, however its words are joined: `ageBand`, `age_band` or `Age band`."""
-    words = re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)))
-    return bool(re.fullmatch(pattern, " ".join(words)))
+    return bool(re.fullmatch(pattern, " ".join(words_in(column, digits=True))))
 
 
 def _groups(values: dict[str, list[str]]) -> dict[str, Any]:

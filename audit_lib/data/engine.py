@@ -188,6 +188,10 @@ def collect(query: nw.LazyFrame, table: Table) -> pa.Table:
         return query.collect(backend="pyarrow").to_native()
 
 
+def row_count(query: nw.LazyFrame, table: Table) -> int:
+    return int(first_row(query.select(rows=nw.len()), table)["rows"])
+
+
 def first_row(query: nw.LazyFrame, table: Table) -> dict[str, Any]:
     """The result of a query that has one row."""
     return collect(query, table).to_pylist()[0]

@@ -170,6 +170,11 @@ def failed_filter(table: Table, params: CheckParams) -> nw.Expr:
     return failed
 
 
+def inside_filter(table: Table, params: CheckParams) -> nw.LazyFrame:
+    """The rows that meet every condition of `filter`."""
+    return table.frame.filter(failed_filter(table, params) == 0) if params.filter else table.frame
+
+
 def _for_bands(table: Table, params: CheckParams) -> Table:
     """A value listed under `non_answers`, such as an age of 999, is in no band."""
     return replace(table, missing=(*table.missing, *params.non_answers)) if params.non_answers else table

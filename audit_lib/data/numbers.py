@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from audit_lib.data.counts import Number
-from audit_lib.data.engine import collect, distinct_values, first_row
+from audit_lib.data.engine import collect, distinct_values, first_row, row_count
 from audit_lib.data.filters import meets
-from audit_lib.data.keys import failed_filter, finite_number, not_numbers, people_of
+from audit_lib.data.keys import finite_number, inside_filter, not_numbers, people_of
 from audit_lib.data.labels import NO_ANSWER, YES, answer_key, is_yes_no, spellings_of
 from audit_lib.data.table import Table
 from audit_lib.data.values import number, text, unreadable
@@ -167,7 +167,7 @@ def score_key(
     found, distinct = first_row(finite.select(**wanted), table), finite.select(column).unique()
     if found["rows"] <= EXACT_ROWS:
         return score, None
-    if few_scores and first_row(distinct.select(rows=nw.len()), table)["rows"] <= MOST_BINS:
+    if few_scores and row_count(distinct, table) <= MOST_BINS:
         return score, None
     bins = max(100, min(MOST_BINS, _CELL_BUDGET // max(cells, 1)))
     width = (found["high"] - found["low"]) / bins
@@ -177,7 +177,7 @@ def score_key(
 def amount_key(table: Table, params: CheckParams) -> nw.Expr:
     """What keeps different amounts in different cells, for a median: on a large table, a narrow bin."""
     amount = amount_columns(table, params)["amount"]
-    if first_row(table.frame.head(EXACT_ROWS + 1).select(rows=nw.len()), table)["rows"] <= EXACT_ROWS:
+    if row_count(table.frame.head(EXACT_ROWS + 1), table) <= EXACT_ROWS:
         return amount
     size = (nw.when(amount != 0).then(amount.abs()).log() / _AMOUNT_BIN).floor()
     return 2 * size + (amount < 0).cast(nw.Int32)
@@ -185,8 +185,7 @@ def amount_key(table: Table, params: CheckParams) -> nw.Expr:
 
 def _scored(table: Table, params: CheckParams) -> nw.LazyFrame:
     """The `score` and the people, `n`, of each row inside the filter that has both."""
-    frame = table.frame.filter(failed_filter(table, params) == 0) if params.filter else table.frame
-    scored = frame.select(score=score_of(table, params), n=people_of(table, params))
+    scored = inside_filter(table, params).select(score=score_of(table, params), n=people_of(table, params))
     return scored.filter(~nw.col("score").is_null() & (nw.col("n") > 0))
 
 

@@ -13,7 +13,7 @@ from audit_lib.data.clean import Known, clean, distinct, period_facts
 from audit_lib.data.columns import feature_columns, frame_of, plain_columns
 from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.data.engine import collect, random_rows
-from audit_lib.data.keys import failed_filter, key_columns, people_of
+from audit_lib.data.keys import inside_filter, key_columns, people_of
 from audit_lib.data.numbers import amount_columns, with_ranks
 from audit_lib.data.scan import decision_keys
 from audit_lib.data.table import Table
@@ -97,12 +97,11 @@ def draw_rows(
     if params.weight:
         weight = number(table, table.column(params.weight, "weight"))
         keys |= {"w": weight * people_of(table, params), "ww": weight * weight * people_of(table, params)}
-    frame = table.frame.filter(failed_filter(table, params) == 0) if params.filter else table.frame
     numbered = [ROW] if ROW in table.schema else []
     own = feature_columns(table, fields, as_stored=as_stored)
     plain = plain_columns(table, fields) if as_stored else own
     selected = {column.key: column.values for column in (*plain, *own)}
-    query = frame.select(*numbered, **selected, **keys, n=people_of(table, params))
+    query = inside_filter(table, params).select(*numbered, **selected, **keys, n=people_of(table, params))
     drawn = collect(random_rows(query, 2 * size, seed), table)
     counts, kept = clean(drawn, table, params, known)
     if params.time:

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from typing import TypeVar
 
 import narwhals as nw
 import numpy as np
@@ -18,7 +17,7 @@ from audit_lib.data.counts import (
     refuse_many_groups,
     weight_warnings,
 )
-from audit_lib.data.engine import collect, first_row
+from audit_lib.data.engine import collect, row_count
 from audit_lib.data.filters import meets
 from audit_lib.data.keys import flags_of, key_columns, refuse_bad_numbers, setting_for
 from audit_lib.data.numbers import (
@@ -38,7 +37,7 @@ from audit_lib.data.numbers import (
 from audit_lib.data.table import Table
 from audit_lib.data.values import text
 from audit_lib.errors import InputError, quoted
-from audit_lib.params.decisions import CheckParams
+from audit_lib.params.decisions import AnyParams, CheckParams
 from audit_lib.params.schema import Params
 from audit_lib.params.types import parse_conditions
 from audit_lib.text import fold
@@ -46,7 +45,6 @@ from audit_lib.text import fold
 _PERSON = "person|patient|customer|client|applicant|candidate|employee|member|subject|user|borrower|student"
 _PERSON += "|encounter|visit|admission|application|claim|case|record|account|loan|order|transaction"
 _FIRST_ROWS, _ID_ROWS = 5000, 100_000
-AnyParams = TypeVar("AnyParams", bound=CheckParams)
 
 
 def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Counts:
@@ -235,4 +233,4 @@ def _repeats(table: Table, column: str) -> bool:
     ids = table.frame.select(id=text(table, column)).drop_nulls()
     # `n_unique` would cast a boolean to a small integer, which PostgreSQL refuses.
     repeated = ids.group_by("id").agg(rows=nw.len()).filter(nw.col("rows") > 1)
-    return bool(first_row(repeated.select(found=nw.len()), table)["found"])
+    return row_count(repeated, table) > 0

@@ -17,7 +17,8 @@ from audit_lib.data.sample import Rows, by_weight, draw_rows, one_row_each
 from audit_lib.data.table import Table
 from audit_lib.explain.learners import cross_predicted, is_category, small_sample_learner
 from audit_lib.explain.sample import FEWEST_ROWS, Pair, Sample, largest_first
-from audit_lib.measure.adjusted import FEWEST_ADJUSTED, Adjusted, Adjuster, Measure
+from audit_lib.measure.adjusted import Adjusted, Adjuster, Measure
+from audit_lib.measure.groups import FEWEST_TESTED
 from audit_lib.measure.intervals import TWO_SIDED_95, newcombe, share, two_rates_p, two_sided
 from audit_lib.params.decisions import CheckParams
 from audit_lib.params.schema import Params
@@ -194,7 +195,7 @@ def controls_of(people: Rows, params: CheckParams) -> Adjuster:
         if also is not None:
             held = pd.concat([held, pd.Series(also[rows].astype(str))], axis="columns")
         learner = small_sample_learner() if len(rows) < _FEWEST_FOR_TREES else None
-        fit = CrossFit(held, member, min_count=FEWEST_ADJUSTED, seed=seed, learner=learner)
+        fit = CrossFit(held, member, min_count=FEWEST_TESTED, seed=seed, learner=learner)
         return {one: _adjusted(fit, values[rows], one.scale == "share") for one, values in given.items()}
 
     return Adjuster(people.counts, estimate, unusable)

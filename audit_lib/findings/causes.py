@@ -134,7 +134,7 @@ def _biased_feature(context: Context, rows: list[Any]) -> Finding:
 def _label_bias(context: Context, rows: list[Any]) -> Finding:
     row, words, params = rows[0], context.words, context.params
     established, trusted = row.reading == "established", bool(params.outcome and row.outcome_trusted)
-    pair, metric = (row.attribute, row.group, row.reference), params.wrongly_treated[0]
+    pair, metric = (row.attribute, row.group, row.reference), params.measured.opportunity[0]
     by_label, real = context.gap(*pair, metric), context.gap(*pair, metric, "outcome")
     real_gap = MISSING
     if real and real.group == row.group:

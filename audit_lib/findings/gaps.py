@@ -11,6 +11,7 @@ from audit_lib.findings.reasons import strata_sentence
 from audit_lib.findings.record import Finding, evidence, id_of
 from audit_lib.findings.wording import METRIC_NAMES, limit_text, measure
 from audit_lib.measure.comparisons import RATIOS
+from audit_lib.measure.sums import parts_of
 from audit_lib.metrics import DECISION_METRICS, METRICS
 from audit_lib.text import listed
 
@@ -94,7 +95,7 @@ def is_mean(row: Any) -> bool:
 def gap_findings(context: Context) -> list[Finding]:
     breaches = list(context.breaches.itertuples(index=False))
     reported_under = {(row.attribute, row.group): row.reported_under for row in breaches}
-    cells = {(cell.attribute, cell.group): _parts(cell) for cell in context.audit.confusion.itertuples()}
+    cells = {(cell.attribute, cell.group): parts_of(cell) for cell in context.audit.confusion.itertuples()}
     by_cause: dict[str, list[Any]] = {}
     for row in breaches:
         own_parts, other_parts = (cells.get((row.attribute, name), []) for name in (row.group, row.reference))
@@ -116,11 +117,6 @@ def _leans(context: Context, row: Any, own: tuple[str, str], other: tuple[str, s
         and row.group_value != row.reference_value
         and (rates[0].value - rates[1].value) / (row.group_value - row.reference_value) >= 0.5
     )
-
-
-def _parts(cell: Any) -> list[tuple[str, str]]:
-    parts = [(cell.first_attribute, cell.first_group), (cell.second_attribute, cell.second_group)]
-    return [part for part in parts if isinstance(part[0], str)]
 
 
 def _finding(context: Context, rows: list[Any], with_findings: set[str]) -> Finding:
@@ -239,10 +235,12 @@ def gap_facts(context: Context, rows: list[Any]) -> GapFacts:
         else []
     )
     rates = compared(context, row)
-    wronged = row.metric in params.wrongly_treated and rates.own.unit == "share" and rates.other.value > 0
+    wronged = (
+        row.metric in params.measured.opportunity and rates.own.unit == "share" and rates.other.value > 0
+    )
     times = rates.own.value / rates.other.value if wronged and row.kind != "rare" else math.nan
     return GapFacts(
-        measure="wronged" if row.metric in params.wrongly_treated else row.metric,
+        measure="wronged" if row.metric in params.measured.opportunity else row.metric,
         name=name,
         truth=row.truth,
         among=words.among(row.metric, row.truth) if METRICS[row.metric].among and not is_mean(row) else "",
@@ -285,7 +283,7 @@ def compared(context: Context, row: Any) -> Contrast:
     )
     as_harm = (
         row.metric in ("tpr", "tnr")
-        if row.metric in params.wrongly_treated
+        if row.metric in params.measured.opportunity
         else row.kind == "harm" and params.measured.favourable
     )
     if as_harm:
@@ -353,9 +351,9 @@ def _alternatives(context: Context, row: Any) -> dict[str, Any]:
     facts: dict[str, Any] = {"strata": strata_sentence(context.labelled, row.attribute, *words.pair(row))}
     truths = ("outcome", "label") if rows_of(context.diagnosis.patterns, truth="outcome") else ("label",)
     deserving = next(
-        filter(None, (context.gap(*pair, params.wrongly_treated[0], one) for one in truths)), None
+        filter(None, (context.gap(*pair, params.measured.opportunity[0], one) for one in truths)), None
     )
-    if deserving and row.metric not in params.wrongly_treated:
+    if deserving and row.metric not in params.measured.opportunity:
         deserved = words.deserved(deserving.truth)
         gap = Figure(
             f"gap among those who {deserved}", deserving.gap, "points", deserving.gap_low, deserving.gap_high

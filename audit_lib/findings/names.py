@@ -4,18 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import permutations
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from audit_lib.data.counts import UNSPECIFIED
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.harms import leading_level
-from audit_lib.params.decisions import CheckParams
+from audit_lib.params.decisions import AnyParams, CheckParams
 from audit_lib.params.schema import Params
 from audit_lib.text import as_text, fold, listed
 
-AnyParams = TypeVar("AnyParams", bound=CheckParams)
 # A value that says nothing without its column's name.
 _ANSWERS = ("true", "false", "yes", "no")
 

@@ -23,9 +23,6 @@ from audit_lib.measure.variance import MOST_GAIN, shape
 from audit_lib.metrics import METRICS
 from audit_lib.params.decisions import CheckParams
 
-# A group under `min_count` is adjusted if it has this many people. It cannot pass, but can be behind.
-FEWEST_ADJUSTED = FEWEST_TESTED
-
 
 class Measure(NamedTuple):
     truth: str
@@ -215,7 +212,8 @@ def _against_reference(
     large = [
         name for name, size in sizes.items() if size >= params.min_count and name not in counts.non_answers
     ]
-    small = [name for name, size in sizes.items() if FEWEST_ADJUSTED <= size < params.min_count]
+    # A group under `min_count` cannot pass, but can be behind.
+    small = [name for name, size in sizes.items() if FEWEST_TESTED <= size < params.min_count]
     small = [name for name in small if name not in counts.non_answers]
     reference = reference if reference in large else max(large, key=sizes.__getitem__, default=None)
     gaps: dict[Measure, list[tuple[float, str]]] = {}

@@ -12,12 +12,11 @@ from audit_lib.measure.comparisons import of_kind
 from audit_lib.measure.evidence import CHANGES_SHARE
 from audit_lib.measure.intervals import ALPHA, TWO_SIDED_95, holm_weights, two_sided
 from audit_lib.measure.means import pooled_sd
-from audit_lib.measure.sums import tuples, where_of
+from audit_lib.measure.sums import SIDES, tuples, where_of
 from audit_lib.metrics import DECISION_METRICS, METRICS
 from audit_lib.params.decisions import CheckParams
 
 _KEYS = ["truth", "attribute", "group", "reference", "metric", "level", "scale"]
-_SIDES = ("group", "reference")
 _NEIGHBOURS = 20
 # A cause is named when it accounts for this much of the move.
 _PART = 1 / 3
@@ -61,7 +60,7 @@ def _best_split(rows: list, params: CheckParams) -> dict[str, Any] | None:
 
     def column(name: str) -> np.ndarray:
         """By side and period."""
-        return np.array([[getattr(row, f"{side}_{name}") for row in rows] for side in _SIDES], dtype=float)
+        return np.array([[getattr(row, f"{side}_{name}") for row in rows] for side in SIDES], dtype=float)
 
     first, size, people = rows[0], column("effective"), column("denominator")
     mean = column("numerator") / people
@@ -135,7 +134,7 @@ def _cause(counts: Counts, found: dict[str, Any]) -> str | None:
         return None
     group, period = counts.groups[found["attribute"]].to_numpy(), facts["period"].to_numpy()
     scored = (
-        np.isin(group, [found[side] for side in _SIDES]) & facts["score"].notna() & (period != NOT_RECORDED)
+        np.isin(group, [found[side] for side in SIDES]) & facts["score"].notna() & (period != NOT_RECORDED)
     )
     since = period >= counts.names["period"].index(found["segment"])
     for cause, fact in (("treatment", "decision"), ("scoring", "outcome" if "outcome" in facts else "label")):

@@ -149,7 +149,7 @@ def _pairs(rates: Columns, params: CheckParams) -> Iterator[_Pairs]:
     screen = ["impact"] if params.multiclass else ["impact", "harm"]
     yield from (against(kind, best, of_metric("selection_rate")) for kind in screen)
 
-    wrongful = set() if params.multiclass else {*params.wrongly_treated, *params.own_metrics}
+    wrongful = set() if params.multiclass else {*params.measured.opportunity, *params.own_metrics}
     rare = of_metric(*wrongful.intersection(params.judged)) & (rates["scale"] == "share")
     # A rare harm is set against the group whose harm is most surely low, and against the reference.
     surest = first_row(family, ranked & rare, np.where(lower, -rates["low"], rates["high"]), row != reference)

@@ -24,13 +24,12 @@ from audit_lib.columns import fixed
 from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.data.numbers import TOP_SHARES
 from audit_lib.measure.adjusted import Adjuster, adjusted_sums, as_sums, within_strata
-from audit_lib.measure.comparisons import PARITY_METRICS
 from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.evidence import CHANGES_SHARE, this_look
 from audit_lib.measure.groups import divisions
 from audit_lib.measure.rates import group_rates, rates_of, references_in
 from audit_lib.measure.stratified import FEW_COMPARED
-from audit_lib.measure.sums import tuples, undivided
+from audit_lib.measure.sums import tuples, undivided, where_of
 from audit_lib.measure.verdicts import compare, further_share
 from audit_lib.measure.views import past_by
 from audit_lib.params.decisions import CheckParams
@@ -151,7 +150,7 @@ def _deferring(raw: pd.DataFrame, further: pd.DataFrame, params: CheckParams) ->
     """
     judged, compared, failing = set(), set(), set()
     for row in tuples(further[further["decides"] & (further["overlap"] >= FEW_COMPARED)]):
-        place = (row.attribute, row.metric, row.raw_scope, _segment(row))
+        place = (row.attribute, row.metric, row.raw_scope, where_of(row)[0])
         compared |= (both := {(*place, row.group), (*place, row.reference)})
         judged |= both if row.status in ("pass", "fail") else set()
         failing |= {(*place, _behind(row))} if row.standing == "breach" else set()
@@ -164,12 +163,12 @@ def _deferring(raw: pd.DataFrame, further: pd.DataFrame, params: CheckParams) ->
 
     def standing(row: Any) -> str:
         metric, scope = "mean" if row.metric == "median" else row.metric, getattr(row, "scope", "")
-        place = (row.attribute, metric, same.get(scope, scope), _segment(row))
+        place = (row.attribute, metric, same.get(scope, scope), where_of(row)[0])
         both = {(*place, row.group), (*place, row.reference)}
         if row.standing == "breach" and (*place, _behind(row)) in failing:
             return "breach"
         if both <= compared and not both <= judged and row.standing in ("breach", "small_group"):
-            return "insufficient" if row.single and not _segment(row) else "adjusted"
+            return "insufficient" if row.single and not where_of(row)[0] else "adjusted"
         return "adjusted" if both <= judged else row.standing
 
     rows = raw["standing"].notna() & raw["metric"].isin({"median", *(place[1] for place in compared)})
@@ -183,10 +182,6 @@ def _deferring(raw: pd.DataFrame, further: pd.DataFrame, params: CheckParams) ->
 
 def _among_controls(params: CheckParams) -> list[str]:
     return [name for name in params.by if fold(name) in map(fold, params.controls)]
-
-
-def _segment(row: Any) -> str:
-    return row.segment if isinstance(row.segment, str) else ""
 
 
 def _behind(row: Any) -> str:
@@ -273,8 +268,7 @@ def _pooled(counts: Counts, references: Mapping[str, str], params: CheckParams) 
 
 def _limited(params: CheckParams) -> list[str]:
     """The metrics that some limit applies to."""
-    by_parity = [metric for metric in PARITY_METRICS if params.limits.parity(metric) is not None]
-    return [*params.metrics, *by_parity, *["selection_rate"] * params.judges_screen]
+    return [*params.metrics, *params.limits.parity_metrics, *["selection_rate"] * params.judges_screen]
 
 
 def _stages_in_segments(counts: Counts, params: CheckParams) -> Iterator[_Family]:

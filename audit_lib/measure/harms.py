@@ -8,7 +8,7 @@ import pandas as pd
 
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import RATIOS, of_kind
-from audit_lib.measure.sums import tuples, where_of
+from audit_lib.measure.sums import parts_of, tuples, where_of
 from audit_lib.measure.views import past_by
 from audit_lib.metrics import DECISION_METRICS, DEFAULT_TARGET
 from audit_lib.params.decisions import CheckParams
@@ -34,10 +34,12 @@ def confining_cells(breaches: pd.DataFrame, rates: pd.DataFrame) -> dict[Who, Wh
         return {}
     rates = rates[rates["metric"].isin(breaches["metric"])]
     by_parts: dict[tuple, Any] = {
-        (rate.truth, rate.metric, frozenset(_parts(rate))): rate for rate in tuples(rates)
+        (rate.truth, rate.metric, frozenset(parts_of(rate))): rate for rate in tuples(rates)
     }
     cells = {
-        (rate.attribute, rate.group): _parts(rate) for rate in by_parts.values() if rate.attribute in pairs
+        (rate.attribute, rate.group): set(parts_of(rate))
+        for rate in by_parts.values()
+        if rate.attribute in pairs
     }
     found = {}
     singles = breaches[breaches["single"] & (breaches["status"] != "insufficient")]
@@ -49,11 +51,6 @@ def confining_cells(breaches: pd.DataFrame, rates: pd.DataFrame) -> dict[Who, Wh
                 if _is_confined(splits):
                     found[who] = cell
     return found
-
-
-def _parts(rate: Any) -> set[Who]:
-    parts = ((rate.first_attribute, rate.first_group), (rate.second_attribute, rate.second_group))
-    return {part for part in parts if isinstance(part[0], str)}
 
 
 def _split(row: Any, level: Who, by_parts: dict[tuple, Any]) -> tuple[_Gap, _Gap]:
@@ -137,7 +134,7 @@ def ranked_failures(audit: Audit, params: CheckParams) -> pd.DataFrame:
         return rows
     # Being refused what one did not deserve is the lesser harm, however large the gap.
     given = rows["metric"].isin(["selection_rate", "mean", "exposure"])
-    serious = given | rows["metric"].isin([*params.wrongly_treated, "mean_error"])
+    serious = given | rows["metric"].isin([*params.measured.opportunity, "mean_error"])
     far = rows["gap"].where(rows["scale"] == "share", np.minimum(past_by(rows) + 1, 1e6) * DEFAULT_TARGET)
     by_group = [rows["attribute"], rows["group"]]
     lesser = ~serious.groupby(by_group).transform("any")
@@ -165,7 +162,7 @@ def ranked_failures(audit: Audit, params: CheckParams) -> pd.DataFrame:
             "hidden": rows["gap"].isna(),
             "elsewhere": (rows["reference"] != references) & (rows["group"] != references),
             "metric": np.select(
-                [rows["metric"].isin(params.wrongly_treated), rows["metric"] == "selection_rate", given],
+                [rows["metric"].isin(params.measured.opportunity), rows["metric"] == "selection_rate", given],
                 [0, 1, 2],
                 3,
             ),

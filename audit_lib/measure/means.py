@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from audit_lib.measure.intervals import ONE_SIDED_95, TWO_SIDED_95, combined, share, two_sided
-from audit_lib.measure.sums import Columns
+from audit_lib.measure.sums import SIDES, Columns
 from audit_lib.metrics import DEFAULT_TARGETS, METRICS
 from audit_lib.params.decisions import CheckParams
 
-_SIDES = ("group", "reference")
 # People for each degree of freedom: about half of the kurtosis.
 _HEAVY = 10
 # Three standard errors of a normal sample's skewness, which is √(6 / n), on the scale of the mean's times n.
@@ -28,7 +27,7 @@ def ratio_of_means(pairs: Columns) -> np.ndarray:
     with np.errstate(all="ignore"):
         own, other = (
             np.log(np.maximum([pairs[f"{side}_{name}"] for name in ("value", "low", "high")], 0))
-            for side in _SIDES
+            for side in SIDES
         )
         figures = np.exp(
             [own[0] - other[0], *combined(own[0], (own[1], own[2]), other[0], (other[1], other[2]))]
@@ -40,7 +39,7 @@ def ratio_of_means(pairs: Columns) -> np.ndarray:
 
 def on_scale(pairs: Columns, figures: np.ndarray) -> np.ndarray:
     """Differences in standard deviations. Between two groups with no spread, any difference is endless."""
-    sd = pooled_sd(*(pairs[f"{side}_{name}"] for side in _SIDES for name in ("sd", "denominator")))
+    sd = pooled_sd(*(pairs[f"{side}_{name}"] for side in SIDES for name in ("sd", "denominator")))
     with np.errstate(all="ignore"):
         return np.where(figures == 0, 0.0, figures / sd)
 
@@ -59,7 +58,7 @@ def amount_sizes(pairs: Columns) -> np.ndarray:
 
 def strictest_limits(pairs: Columns, among: np.ndarray, params: CheckParams) -> tuple[np.ndarray, ...]:
     """The strictest of each mean's limits: in standard deviations, and its size and unit as stated."""
-    sd = pooled_sd(*(pairs[f"{side}_{name}"] for side in _SIDES for name in ("sd", "denominator")))
+    sd = pooled_sd(*(pairs[f"{side}_{name}"] for side in SIDES for name in ("sd", "denominator")))
     units: dict[str, Any] = {"%": np.abs(pairs["reference_value"]) / 100, "units": 1.0}
     strictest, stated = np.full((2, len(sd)), np.nan)
     unit, never_negative = (
@@ -86,8 +85,8 @@ def heavy_tailed(pairs: Columns) -> np.ndarray:
 
     Tails are heavy, and either about ten people hold the variance or the means may be a quarter apart.
     """
-    df = np.array([pairs[f"{side}_df"] for side in _SIDES])
-    heavy = df * _HEAVY < np.array([pairs[f"{side}_effective"] for side in _SIDES])
+    df = np.array([pairs[f"{side}_df"] for side in SIDES])
+    heavy = df * _HEAVY < np.array([pairs[f"{side}_effective"] for side in SIDES])
     _, low, high = ratio_of_means(pairs)
     apart = (pairs["metric"] != "mean_error") & ((low * _APART < 1) | (high > _APART))
     # Exposure is bounded, and the top of a long list is judged by itself.
@@ -111,7 +110,7 @@ def two_means(pairs: Columns, row: int) -> tuple[float, float]:
 
     (k1, n1, sd1, size1, df1), (k2, n2, sd2, size2, df2) = (
         [pairs[f"{side}_{name}"][row] for name in ("numerator", "denominator", "sd", "effective", "df")]
-        for side in _SIDES
+        for side in SIDES
     )
     if not pairs["difference"][row] or min(size1, size2) <= 0:
         return 0.0, 1.0
@@ -137,7 +136,7 @@ def _unseen_tail(pairs: Columns, row: int) -> float:
     The cube root of the summed cubes stands for that value's distance from the mean.
     """
     closing = 0.0
-    for side, sign in zip(_SIDES, np.sign(pairs["difference"][row]) * np.array([-1, 1]), strict=True):
+    for side, sign in zip(SIDES, np.sign(pairs["difference"][row]) * np.array([-1, 1]), strict=True):
         skew, sd, size = (pairs[f"{side}_{name}"][row] for name in ("skew", "sd", "effective"))
         if sign * skew * size > _CLEAR_SKEW and not METRICS[pairs["metric"][row]].root:
             closing += np.cbrt(abs(skew)) * sd / math.sqrt(size)

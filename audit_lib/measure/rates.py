@@ -74,7 +74,7 @@ def _first(groups: dict[str, list], named: dict[str, str], params: CheckParams) 
         return sum(named.get(attribute, np.nan) == group for attribute, group in parts), row.people
 
     def results(name: str) -> list[tuple[float, float]]:
-        order = [params.wrongly_treated[0], *METRICS, *params.own_metrics]
+        order = [params.measured.opportunity[0], *METRICS, *params.own_metrics]
         rows = sorted(
             groups[name], key=lambda row: (not METRICS[row.metric].basic, row.truth, order.index(row.metric))
         )

@@ -20,7 +20,7 @@ from audit_lib.measure.intervals import (
     share,
 )
 from audit_lib.measure.means import amount_sizes, excess, on_scale, strictest_limits
-from audit_lib.measure.sums import Columns, coded, for_each
+from audit_lib.measure.sums import SIDES, Columns, coded, for_each
 from audit_lib.metrics import METRICS
 from audit_lib.params.decisions import CheckParams
 
@@ -28,7 +28,6 @@ OVER_THE_LIMIT = ("fail", "warning", "critical")
 _SURE_ERRORS = 3
 # A share or a ratio this near its limit is on it.
 _ROUNDING = 1e-15
-_SIDES = ("group", "reference")
 
 
 def differences(pairs: Columns) -> Columns:
@@ -40,7 +39,7 @@ def differences(pairs: Columns) -> Columns:
         other,
         (pairs["reference_low"], pairs["reference_high"]),
     )
-    k1, n1, k2, n2 = (pairs[f"{side}_{name}"] for side in _SIDES for name in ("numerator", "denominator"))
+    k1, n1, k2, n2 = (pairs[f"{side}_{name}"] for side in SIDES for name in ("numerator", "denominator"))
     difference = share(k1 * n2 - k2 * n1, n1 * n2)
     if "group_sd" in pairs:
         # Equal means differ in their last bits, which would be endless against a spread of 0.
@@ -199,7 +198,7 @@ def counts_the_rest(kinds: np.ndarray, metrics: Iterable[str], params: CheckPara
 def _counts(pairs: Columns, params: CheckParams) -> tuple[np.ndarray, ...]:
     flip = counts_the_rest(pairs["kind"], pairs["metric"], params)
     counts = []
-    for side in _SIDES:
+    for side in SIDES:
         hits, total = pairs[f"{side}_numerator"], pairs[f"{side}_denominator"]
         counts += [np.where(flip, total - hits, hits), total]
     return tuple(counts)
@@ -221,7 +220,7 @@ def screen(pairs: Columns, params: CheckParams) -> Columns:
     rows = np.flatnonzero(
         (pairs["kind"] == "impact") & (pairs["role"] == "listed") & (pairs["group"] != pairs["reference"])
     )
-    (hits, total), (best, best_total) = (_favourable(pairs, side, rows, params) for side in _SIDES)
+    (hits, total), (best, best_total) = (_favourable(pairs, side, rows, params) for side in SIDES)
     limit, expected = params.limits.impact_warning, best * total / best_total
 
     def under_limit(rate: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from audit_lib.measure.sums import tuples, undivided
 from audit_lib.measure.verdicts import UNJUDGED
 from audit_lib.metrics import AMOUNT_METRICS, DECISION_METRICS, METRICS
 from audit_lib.params.decisions import CheckParams
-from audit_lib.text import as_text, fold, listed
+from audit_lib.text import as_text, listed, words_in
 
 _HEAVY_TAILS = 5
 _REFUSAL = re.compile("reject(ed|ion)?|den(y|ied|ial)|declined?|refus(ed|al)")
@@ -184,16 +184,12 @@ def why_untested(counts: Counts, comparisons: pd.DataFrame, uniform: list[str], 
 
 def is_rank(column: str) -> bool:
     """Whether a column is named like a position, in which 1 is best."""
-    return bool({"rank", "ranking", "ranked", "position"} & _words(column))
+    return bool({"rank", "ranking", "ranked", "position"} & set(words_in(column)))
 
 
 def _is_refusal(column: str) -> bool:
-    words = _words(column)
+    words = set(words_in(column))
     return not words & {"not", "no", "non"} and any(map(_REFUSAL.fullmatch, words))
-
-
-def _words(column: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column))))
 
 
 def non_answer_gaps(comparisons: pd.DataFrame) -> pd.DataFrame:

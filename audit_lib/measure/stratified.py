@@ -86,13 +86,13 @@ def _rows(
         add(pair.kind, pair.group, pair.reference)
     gaps = [row for row in found.values() if row["kind"] == "gap" and not row["insufficient"]]
     if len(part.of) == 1 and (
-        ends := either_side(row for row in gaps if row["group"] not in counts.non_answers)
+        ends := _either_side(row for row in gaps if row["group"] not in counts.non_answers)
     ):
         add("ends", *ends)
     return list(found.values())
 
 
-def either_side(gaps: Iterable[Mapping[Any, Any]]) -> tuple[str, str] | None:
+def _either_side(gaps: Iterable[Mapping[Any, Any]]) -> tuple[str, str] | None:
     """The lowest and the highest group, where the reference lies between and they are over a margin apart."""
     ranked = sorted(
         (row for row in gaps if pd.notna(row.get("difference"))), key=lambda row: row["difference"]

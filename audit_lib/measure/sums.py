@@ -20,6 +20,7 @@ Sizer = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndar
 
 # Which part of the audit a row is of. Both are missing for everyone, without tiers or classes.
 WHERE = ["segment", "level"]
+SIDES = ("group", "reference")
 WHO = ["attribute", "group", "first_attribute", "second_attribute", "first_group", "second_group"]
 
 
@@ -148,6 +149,12 @@ def tuples(table: pd.DataFrame, *only: str) -> list[Any]:
 @cache
 def _row_type(names: tuple[str, ...]) -> Any:
     return namedtuple("Row", names, rename=True)
+
+
+def parts_of(row: Any) -> list[tuple[str, str]]:
+    """The attribute and group of each of a row's one or two parts."""
+    parts = [(row.first_attribute, row.first_group), (row.second_attribute, row.second_group)]
+    return [part for part in parts if isinstance(part[0], str)]
 
 
 def where_of(row: Any) -> tuple[str, str]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.columns import fixed
-from audit_lib.measure.comparisons import PARITY_METRICS, RATIOS, pair_up
+from audit_lib.measure.comparisons import RATIOS, pair_up
 from audit_lib.measure.evidence import evidence, small_groups_behind
 from audit_lib.measure.means import heavy_tailed
 from audit_lib.measure.rates import reference_rows, references_in
@@ -122,9 +122,8 @@ def compare(rates: pd.DataFrame, params: CheckParams, budget: float | None = Non
     pairs = pair_up(with_references(rates, params), params)
     pairs["share"] *= budget or 1 - further_share(rates, params)
     blind = pairs.pop("selective") & ~for_each(pairs["metric"], lambda name: METRICS[name].basic)
-    limited = [metric for metric in PARITY_METRICS if params.limits.parity(metric) is not None]
     judged = np.isin(pairs["metric"], params.judged) | np.isin(pairs["kind"], RATIOS)
-    judged |= np.isin(pairs["metric"], limited) & (pairs["kind"] == "range")
+    judged |= np.isin(pairs["metric"], params.limits.parity_metrics) & (pairs["kind"] == "range")
     pairs |= differences(pairs)
     pairs |= sizes(pairs, params)
     pairs |= statuses(pairs, judged & ~(blind & (pairs["truth"] == "outcome")), params)

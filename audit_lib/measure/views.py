@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audit_lib.columns import COLUMNS, fixed
+from audit_lib.columns import COLUMNS, MARKS, fixed
 from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.measure.comparisons import PARITY_METRICS, RATIOS, of_kind
 from audit_lib.measure.intervals import koopman, share
@@ -20,7 +20,6 @@ from audit_lib.params.decisions import CheckParams
 RATE_FIGURES = ["numerator", "denominator", "value", "low", "high", "insufficient", "support", "effective"]
 _WHOLE = {"numerator", "denominator", "records_needed", "records_to_settle", "shortfall_to_pass"}
 _WHOLE |= {"people", "selected", "rows", "read"}
-_MARKS = ("hidden", "rounded")
 # column of the confusion matrices: the metric that has it as its numerator
 _BOXES = {"selected": "selection_rate", "tp": "tpr", "fp": "fpr", "fn": "fnr", "tn": "tnr"}
 
@@ -107,7 +106,7 @@ def gap_table(comparisons: pd.DataFrame, truth: str) -> pd.DataFrame:
     standardised = (
         rows[["value", "low", "high"]].where(rows["scale"] == "amount").replace([np.inf, -np.inf], np.nan)
     )
-    gaps = rows.drop(columns=list(_MARKS), errors="ignore").assign(
+    gaps = rows.drop(columns=list(MARKS), errors="ignore").assign(
         **dict(
             zip(
                 ("standardised", "standardised_low", "standardised_high"),
@@ -134,7 +133,7 @@ def ratio_table(comparisons: pd.DataFrame, *kinds: str) -> pd.DataFrame:
         np.isnan(value), nobody, np.where(np.isinf(value), "the reference's rate is 0", np.array(None))
     )
     reason = np.where(rows.get("hidden", False), "hidden to protect small counts", reason)
-    ratios = rows.drop(columns=list(_MARKS), errors="ignore").assign(ratio=value, reason=reason)
+    ratios = rows.drop(columns=list(MARKS), errors="ignore").assign(ratio=value, reason=reason)
     return fixed("impact" if impact else "harm_ratios", ratios.reset_index(drop=True)).replace(np.inf, np.nan)
 
 

@@ -17,7 +17,7 @@ from audit_lib.data.columns import feature_columns, frame_of
 from audit_lib.data.counts import NOT_RECORDED
 from audit_lib.data.engine import collect, parquet_rows, reading, scratch
 from audit_lib.data.frames import with_dtypes
-from audit_lib.data.keys import failed_filter
+from audit_lib.data.keys import inside_filter
 from audit_lib.data.numbers import find_threshold
 from audit_lib.data.open import open_table
 from audit_lib.data.sample import ROW, Rows, draw_rows
@@ -195,8 +195,7 @@ def _with_answers(table: Table, model: Model, params: Params) -> tuple[Table, se
     """Also up to three of each batch's distinct answers, which tell scores from two classes."""
     before = model.current_version()
     # A place is that in the whole list, whatever the filter leaves of it.
-    filtered = params.filter and params.measured.kind != "ranking"
-    frame = table.frame.filter(failed_filter(table, params) == 0) if filtered else table.frame
+    frame = table.frame if params.measured.kind == "ranking" else inside_filter(table, params)
     columns = feature_columns(table, model.inputs, as_stored=not model.plain)
     inputs = frame.select(ROW, **{column.key: column.values for column in columns}).to_native()
     path, values = scratch(".parquet"), set[float]()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from audit_lib.data.columns import feature_columns, frame_of
 from audit_lib.data.engine import collect, connection, random_rows
-from audit_lib.data.keys import failed_filter, setting_for
+from audit_lib.data.keys import inside_filter, setting_for
 from audit_lib.data.sample import ROW
 from audit_lib.data.table import Table, stored
 from audit_lib.data.values import text
@@ -137,8 +137,7 @@ def without_texts(table: Table, threshold: float | None, model: Model, params: P
 
 def _noise(table: Table, model: Model, params: Params, threshold: float | None) -> str:
     columns = feature_columns(table, model.inputs, as_stored=not model.plain)
-    frame = table.frame.filter(failed_filter(table, params) == 0) if params.filter else table.frame
-    inputs = frame.select(ROW, **{column.key: column.values for column in columns})
+    inputs = inside_filter(table, params).select(ROW, **{column.key: column.values for column in columns})
     rows = frame_of(collect(random_rows(inputs, _ASKED_TWICE, params.seed), table), columns)
     once, again = model.score(rows), model.score(rows)
     asked = f"Asked twice about {len(rows):,} of the rows, the model"

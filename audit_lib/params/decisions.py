@@ -1,7 +1,7 @@
 """`CheckParams`: the keys that read a table of decisions and judge it. The flags derive from these."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -281,11 +281,6 @@ class CheckParams(Section):
         return 0 if "hide_counts_under" in self.model_fields_set else FEWEST_SHARED
 
     @property
-    def wrongly_treated(self) -> tuple[str, str]:
-        """The metrics over people who deserved the favourable decision."""
-        return self.measured.opportunity
-
-    @property
     def labelled_columns(self) -> list[str]:
         """The columns whose values are names, which `bands` and `coding` can change."""
         return [*self.groups, *self.strata, *self.by]
@@ -428,3 +423,6 @@ def _check_matched_pairs(params: CheckParams) -> None:
             raise ValueError(f"{'swap' if params.swapped else 'twins'} cannot go with {other}: {reason}")
     if fold(params.twins) in map(fold, params.labelled_columns):
         raise ValueError(f"twins names {params.twins!r}, which is among groups, strata or by; name it once")
+
+
+AnyParams = TypeVar("AnyParams", bound=CheckParams)

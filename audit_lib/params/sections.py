@@ -67,6 +67,11 @@ class Limits(Section):
         description="Largest loss of AUC in a repair that works, or largest rise in error, as a share.",
     )
 
+    @property
+    def parity_metrics(self) -> list[str]:
+        """The metrics on which the user set a parity limit."""
+        return [metric for metric in PARITY_LIMITS if self.parity(metric) is not None]
+
     def parity(self, metric: str) -> float | None:
         """The limit that the user set on a metric's highest minus its lowest rate, if any."""
         key = PARITY_LIMITS.get(metric)

@@ -152,12 +152,10 @@ def revealed(sums: pd.DataFrame, wanted: np.ndarray, cell: np.ndarray, cells: in
             counts += [own[2]] if is_mean[rows].any() else [own[0], own[1] - own[0], own[2]]
             if metric not in (*DECISION_METRICS, *SPAN_METRICS):
                 counts.append(people - own[1])
-    return np.column_stack([*counts, *map(np.abs, _differences(found, shown, people))]).round()
+    return np.column_stack([*counts, *map(np.abs, _differences(found, shown))]).round()
 
 
-def _differences(
-    found: dict[tuple[str, str, str], np.ndarray], shown: set[str], people: np.ndarray
-) -> Iterator[np.ndarray]:
+def _differences(found: dict[tuple[str, str, str], np.ndarray], shown: set[str]) -> Iterator[np.ndarray]:
     """The counts that no row states and that two rows give by subtraction."""
     places = list(dict.fromkeys(key[:2] for key in found if key[2] == "selection_rate"))
     unlabelled = {}

@@ -11,7 +11,7 @@ from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.intervals import ALPHA, TWO_SIDED_95, holm_weights, share, two_sided, weighted_holm
 from audit_lib.measure.rules import OVER_THE_LIMIT, counts_the_rest, differences, sizes, statuses
-from audit_lib.measure.sums import WHERE, Columns, stacked, tuples, undivided, where_of
+from audit_lib.measure.sums import SIDES, WHERE, Columns, stacked, tuples, undivided, where_of
 from audit_lib.measure.variance import areas
 from audit_lib.measure.views import with_keys
 from audit_lib.metrics import METRICS, SPAN_METRICS
@@ -25,7 +25,6 @@ from audit_lib.store.folder import Run
 # Most urgent first.
 RESULTS = ("opened", "widened", "reversed", "closed", "narrowed", "unchanged", "insufficient", "hidden")
 _FIGURES = ("numerator", "denominator", "value", "low", "high", "effective", "sd")
-_SIDES = ("group", "reference")
 _HELD_EQUAL = ("controls", "by", "strata", "lists")
 MEASURES = {
     "selection_rate": "Selection rate",
@@ -53,7 +52,7 @@ def changes(
     """
     rates = [_rates(audit) for audit in (before, after)]
     table = _questions(before, after, params)
-    table = table[np.all([_keys(table, side).isin(own.index) for side in _SIDES for own in rates], axis=0)]
+    table = table[np.all([_keys(table, side).isin(own.index) for side in SIDES for own in rates], axis=0)]
     first, second = (_measured(table, own, params) for own in rates)
     if adjusted_gaps := _adjusted_in_both(before, after, params):
         table = pd.concat([table, adjusted_gaps[0]], ignore_index=True)
@@ -102,7 +101,7 @@ def _questions(before: Judged, after: Judged, params: CheckParams) -> pd.DataFra
                 pair, scale = (row.group, row.reference), row.scale
                 key = (measure, frozenset(pair), segment, level)
                 found.setdefault(key, (*measure[:2], *pair, *measure[2:], segment, level, scale))
-    columns = ["truth", "attribute", *_SIDES, "kind", "metric", *WHERE, "scale"]
+    columns = ["truth", "attribute", *SIDES, "kind", "metric", *WHERE, "scale"]
     return pd.DataFrame(found.values(), columns=columns).assign(scope="")
 
 
@@ -118,14 +117,14 @@ def _adjusted_in_both(
         rows = undivided(rows[rows["basis"].isin(_HELD_EQUAL) & (rows["kind"] == "gap") & rows["single"]])
         sides.append(rows.assign(hidden=marks_of(rows), **rows[WHERE].astype(object).fillna("")))
     # Where the reference has changed hands, the later gap is turned round.
-    names = [name for name in sides[1] if name.startswith(_SIDES)]
+    names = [name for name in sides[1] if name.startswith(SIDES)]
     turned = sides[1].rename(columns={name: _other_side(name) for name in names})
-    later = pd.concat([sides[1], turned]).drop_duplicates([*keys, *_SIDES])
-    both = sides[0][[*keys, *_SIDES]].drop_duplicates().merge(later[[*keys, *_SIDES]])
+    later = pd.concat([sides[1], turned]).drop_duplicates([*keys, *SIDES])
+    both = sides[0][[*keys, *SIDES]].drop_duplicates().merge(later[[*keys, *SIDES]])
     if both.empty:
         return None
     found = []
-    for rows in (both.merge(sides[0].drop_duplicates([*keys, *_SIDES])), both.merge(later)):
+    for rows in (both.merge(sides[0].drop_duplicates([*keys, *SIDES])), both.merge(later)):
         pairs = {str(name): column.to_numpy() for name, column in rows.items()}
         pairs |= {
             "insufficient": pairs["status"] == "insufficient",
@@ -135,12 +134,12 @@ def _adjusted_in_both(
         pairs |= sizes(pairs, params)
         pairs |= statuses(pairs, np.ones(len(rows), dtype=bool), params)
         found.append(pairs | {"past": np.isin(pairs["status"], OVER_THE_LIMIT)})
-    return rows[[*keys, *_SIDES, "kind", "segment", "scale"]], found[0], found[1]
+    return rows[[*keys, *SIDES, "kind", "segment", "scale"]], found[0], found[1]
 
 
 def _other_side(column: str) -> str:
     side, mark, figure = column.partition("_")
-    return f"{_SIDES[side == 'group']}{mark}{figure}"
+    return f"{SIDES[side == 'group']}{mark}{figure}"
 
 
 def _keys(table: pd.DataFrame, side: str) -> pd.MultiIndex:
@@ -160,10 +159,10 @@ def _measured(table: pd.DataFrame, rates: pd.DataFrame, params: CheckParams) -> 
     not disclose.
     """
     past = np.zeros(len(table), dtype=bool)
-    for order in (_SIDES[::-1], _SIDES):
+    for order in (SIDES[::-1], SIDES):
         pairs = {str(name): column.to_numpy() for name, column in table.items()}
         own, other = (rates.reindex(_keys(table, side)) for side in order)
-        for side, rows in zip(_SIDES, (own, other), strict=True):
+        for side, rows in zip(SIDES, (own, other), strict=True):
             pairs |= {f"{side}_{name}": rows[name].to_numpy(float) for name in _FIGURES if name in rows}
         pairs["never_negative"] = own.get("never_negative", pd.Series(False, own.index)).eq(True).to_numpy()
         for name in ("insufficient", "hidden"):
@@ -204,7 +203,7 @@ def _move_in_shares(
 
     def column(name: str) -> np.ndarray:
         """By audit, side and comparison."""
-        return np.array([[pairs[f"{side}_{name}"] for side in _SIDES] for pairs in (first, second)])
+        return np.array([[pairs[f"{side}_{name}"] for side in SIDES] for pairs in (first, second)])
 
     value, size, ratio = column("value"), column("effective"), table["kind"].isin(RATIOS).to_numpy()
     reach = np.maximum(column("high") - value, value - column("low"))
@@ -214,7 +213,7 @@ def _move_in_shares(
     variance = smoothed * (1 - smoothed) / (size + 2)
     variance = np.where(table["metric"] == "auc", (reach / TWO_SIDED_95) ** 2, variance)
     covariance = np.zeros(value.shape[1:])
-    for side, name in enumerate(_SIDES):
+    for side, name in enumerate(SIDES):
         for row, (*rate, segment, level) in enumerate(_keys(table, name)):
             if (
                 not (segment or level or table["scope"].iat[row])

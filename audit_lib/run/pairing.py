@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.data.counts import Counts
-from audit_lib.data.engine import collect, parquet_rows
+from audit_lib.data.engine import parquet_rows, row_count
 from audit_lib.data.sample import ROW
 from audit_lib.data.scan import count_rows
 from audit_lib.data.table import Table
@@ -65,7 +65,7 @@ def _paired_counts(before: Run, after: Run) -> Counts:
         *_, second = _decided(after, Path(scratch, "after.parquet"), by_id=by_id)
         second = second.select(_KEY, _SAME, **{_AFTER: nw.col(_BEFORE)})
         joined = first.join(second, on=[_KEY, _SAME])
-        if len({_size(frame, table) for frame in (first, second, joined)}) > 1:
+        if len({row_count(frame, table) for frame in (first, second, joined)}) > 1:
             raise NotPaired("the runs did not audit the same records with the same groups and labels")
         counts = _counted(replace(table, frame=joined), params)
     for run, decision in ((before, "decision"), (after, "decision_after")):
@@ -86,13 +86,9 @@ def _decided(run: Run, scratch: Path, *, by_id: bool) -> tuple[Table, CheckParam
         texts = [text(table, table.column(name, "groups")).fill_null("") for name in names]
         key, same = text(table, table.column(params.id or "", "id")), nw.concat_str(texts, separator="\x1f")
     rows = table.frame.join(decisions, on=ROW).with_columns(**{_KEY: key, _SAME: same})
-    if by_id and _size(rows.select(_KEY).unique(), table) < _size(rows, table):
+    if by_id and row_count(rows.select(_KEY).unique(), table) < row_count(rows, table):
         raise NotPaired(f"ids repeat in {params.id}")
     return table, params, rows
-
-
-def _size(frame: nw.LazyFrame, table: Table) -> int:
-    return int(collect(frame.select(nw.len()), table)[0][0].as_py())
 
 
 def _counted(table: Table, params: CheckParams) -> Counts:

@@ -11,7 +11,8 @@ from audit_lib.measure.sums import Columns, Sizer, long_form, named_cells, stack
 from audit_lib.measure.variance import cautious_sizes, crossed_variance
 from audit_lib.spans.coverage import Coverage, partition
 
-LEAKAGE, RECALL, OVER_REDACTION = METRICS = ("leakage_rate", "recall", "over_redaction")
+LEAKAGE, RECALL = "leakage_rate", "recall"
+METRICS = (LEAKAGE, RECALL, "over_redaction")
 
 
 def span_sums(coverage: Coverage) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from audit_lib.findings.wording import HIDDEN, INSUFFICIENT, METRIC_NAMES, inter
 from audit_lib.params.schema import Params
 from audit_lib.report.conclusion import first_screen
 from audit_lib.report.html import Html, folded, render, say, show
-from audit_lib.report.tables import comparisons_table, rate_grid
+from audit_lib.report.tables import rate_grid
 from audit_lib.spans.diagnosis import FACTOR_WORDS, LIKE_WORDS
 from audit_lib.spans.figures import kind_names
 from audit_lib.spans.rates import LEAKAGE, with_owners, worst_first
@@ -23,10 +23,6 @@ def opening(run: Run, report: FairnessReport, conclusion: Conclusion) -> Html:
     subtitle = f"De-identification audit of the model “{report.model}” on “{report.suite}”, {run.started}"
     title = run.params.title or run.params.name
     return first_screen(conclusion, title=title, subtitle=subtitle, warnings=report.warnings)
-
-
-def gate_outcome(report: FairnessReport, params: Params) -> Html:
-    return render("spans_gate", report=report, params=params)
 
 
 def _grid(rates: pd.DataFrame, rows: pd.DataFrame, title: str, unit: str, params: Params) -> pd.DataFrame:
@@ -52,10 +48,6 @@ def rate_tables(report: FairnessReport, params: Params) -> Html:
             caption = f"Rates by {attribute} and label"
             shown += folded(caption, show(grid, caption, file="rates"))
     return shown
-
-
-def gap_table(report: FairnessReport) -> Html:
-    return comparisons_table(report.comparisons, most=20)
 
 
 def kind_table(report: FairnessReport, params: Params) -> Html:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from audit_lib.data.engine import collect, parquet_rows
+from audit_lib.data.engine import collect, parquet_rows, row_count
 from audit_lib.data.numbers import find_threshold
 from audit_lib.data.sample import ROW, Rows, draw_rows
 from audit_lib.data.scan import without_decisions
@@ -190,7 +190,7 @@ def keep_decisions(run: Run, table: Table, model: Model | None) -> None:
         model, table, threshold = _decided(run, table, model)
         if trains_reference(params):
             training = store(run, "training", replace(table, frame=table.frame.filter(nw.col(TRAIN))))
-            rows = collect(training.frame.select(nw.len()), training)[0][0].as_py()
+            rows = row_count(training.frame, training)
             note = f"{rows:,} rows trained the reference model. Only the held-out rows are audited."
             table = replace(table, frame=table.frame.filter(~nw.col(TRAIN)), notes=(*table.notes, note))
         store(run, "audited", table)

@@ -6,8 +6,8 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from audit_lib.data.engine import collect, fingerprint, random_rows
-from audit_lib.data.keys import failed_filter
+from audit_lib.data.engine import collect, fingerprint, random_rows, row_count
+from audit_lib.data.keys import inside_filter
 from audit_lib.data.numbers import TOP, score_of, with_ranks
 from audit_lib.data.sample import Rows, by_weight, one_row_each
 from audit_lib.data.table import Table
@@ -125,8 +125,8 @@ def _whole_lists(table: Table, params: Params) -> Table:
     if params.measured.kind != "ranking" or params.measured.binary or not params.list_id:
         return table
     name = text(table, table.column(params.list_id, "list_id")).str.to_lowercase()
-    frame = table.frame.filter(failed_filter(table, params) == 0) if params.filter else table.frame
-    lists = collect(frame.select(name=name).group_by("name").agg(rows=nw.len()).sort("name"), table)
+    names = inside_filter(table, params).select(name=name)
+    lists = collect(names.group_by("name").agg(rows=nw.len()).sort("name"), table)
     lists = lists.take(np.random.default_rng(params.seed).permutation(len(lists)))
     chosen = lists["name"].filter(lists["rows"].to_numpy().cumsum() <= params.sample_rows).to_pylist()
     if not _FEWEST_LISTS <= len(chosen) < len(lists):
@@ -210,7 +210,7 @@ def finish_diagnosis(run: Run, sample: Sample) -> pd.DataFrame:
 def _with_training(run: Run, held_out: Table) -> Table:
     """Both sides of the split, still 70 to 30 where a large table held out far more."""
     training = stored_table(run, "training")
-    rows = collect(training.frame.select(nw.len()), training)[0][0].as_py()
+    rows = row_count(training.frame, training)
     few = random_rows(held_out.frame, max(MOST_SPLIT_ROWS - rows, 0), run.params.seed + 1)
     return replace(held_out, frame=nw.concat([training.frame, few]))
 

@@ -21,7 +21,7 @@ from audit_lib.report.plots.rates import plot_distributions
 from audit_lib.report.plots.scores import plot_thresholds
 from audit_lib.report.records.definition import Sources, coverage_table, load_frameworks
 from audit_lib.report.records.pages import file_records
-from audit_lib.report.tables import group_tables, in_words
+from audit_lib.report.tables import comparisons_table, group_tables, in_words
 from audit_lib.run.gate import save_summary
 from audit_lib.spans import findings as span_summary
 from audit_lib.spans import sections as span_sections
@@ -193,10 +193,10 @@ class SpanReport:
         return recommendations(self.conclusion.findings)
 
     def gate(self) -> Html:
-        return span_sections.gate_outcome(self.audit, self.params)
+        return render("spans_gate", report=self.audit, params=self.params)
 
     def rates(self) -> Html:
-        gaps = folded("The gaps between groups", span_sections.gap_table(self.audit))
+        gaps = folded("The gaps between groups", comparisons_table(self.audit.comparisons, most=20))
         return span_sections.rate_tables(self.audit, self.params) + gaps
 
     def kinds(self) -> Html:

@@ -16,6 +16,7 @@ from audit_lib.findings.figures import Words
 from audit_lib.findings.names import Names, params_within
 from audit_lib.findings.wording import METRIC_NAMES, amounts, bound_text, level, ratio_text
 from audit_lib.measure.means import pooled_sd
+from audit_lib.measure.sums import WHO
 from audit_lib.metrics import METRICS, SPAN_METRICS
 from audit_lib.params.schema import Params
 from audit_lib.report.plots.dots import MOST_DOTS, dot_panel, dots_of
@@ -236,7 +237,6 @@ def _boxes(rows: pd.DataFrame, attribute: str, params: Params) -> Panel:
 
 
 _MOST_ROWS, _MOST_COLUMNS = 20, 5
-_PARTS = ["attribute", "group", "first_attribute", "second_attribute", "first_group", "second_group"]
 _RATIOS = ["attribute", "group", "reference", "ratio", "status", "significant"]
 # status: (fill, ink, mark)
 _CELL_LOOKS = {
@@ -265,7 +265,7 @@ def plot_impact(impact: pd.DataFrame, confusion: pd.DataFrame, params: Params) -
 
 def heatmaps(impact: pd.DataFrame, confusion: pd.DataFrame, params: Params) -> list[Panel]:
     """The pair with the lowest ratio comes first."""
-    parts = drawable(confusion, "confusion", *_PARTS)[_PARTS].drop_duplicates()
+    parts = drawable(confusion, "confusion", *WHO)[WHO].drop_duplicates()
     parts = parts[text_of(parts, "second_attribute") != ""]
     cells = parts.merge(overall(drawable(impact, "impact", *_RATIOS))[_RATIOS], on=["attribute", "group"])
     limits = (params.limits.impact_warning, params.limits.impact_critical)

@@ -25,7 +25,7 @@ from audit_lib.params.schema import Params
 from audit_lib.params.sections import Limits
 from audit_lib.params.types import CommaSeparated, Lower, Names, Section, Share, Text
 from audit_lib.report.html import environment
-from audit_lib.text import fold, sentences
+from audit_lib.text import fold, sentences, words_in
 
 _BUILT_IN = Path(__file__).with_name("definitions")
 
@@ -191,8 +191,7 @@ def attributes_by_kind(params: Params, kinds: dict[str, Kind]) -> dict[str, list
 
 def _words(name: str) -> str:
     """` race code `, for `RaceCode`, `race_code` and `race/code`."""
-    words = re.findall(r"[^\W\d_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
-    return f" {' '.join(words) or fold(name)} "
+    return f" {' '.join(words_in(name)) or fold(name)} "
 
 
 def coverage_table(audit: Audit, params: Params, frameworks: Sequence[Framework]) -> pd.DataFrame:
