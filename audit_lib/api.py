@@ -21,7 +21,7 @@ from audit_lib.findings.gate import judge
 from audit_lib.findings.reasons import set_aside_note
 from audit_lib.measure.adjusted import Adjuster
 from audit_lib.measure.audit import Audit, measure
-from audit_lib.measure.scope import non_answer_warnings
+from audit_lib.measure.scope import undisclosed_warnings
 from audit_lib.params.decisions import CheckParams
 from audit_lib.params.files import anchored, validated
 from audit_lib.params.schema import Params
@@ -107,7 +107,7 @@ def check_with(data: Any, params: CheckParams, model: Any = None) -> Audit:
         else _recorded(data, params)
     )
     notes = set_aside_note(audit.comparisons, params)
-    warnings = non_answer_warnings(audit.comparisons)
+    warnings = undisclosed_warnings(audit.comparisons)
     return replace(audit, notes=(*notes, *audit.notes), warnings=(*audit.warnings, *warnings))
 
 

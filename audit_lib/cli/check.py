@@ -100,8 +100,8 @@ def _gate(audit: Audit, params: CheckParams) -> int:
 def _text(audit: Audit, params: CheckParams) -> str:
     """The judged comparisons, worst first, then the verdicts."""
     lead = leading_part(audit, params)[0]
-    breaches = ranked_failures(lead, params)
-    shown, worst = _worst_first(audit, breaches, params), next(iter(tuples(breaches)), None)
+    failures = ranked_failures(lead, params)
+    shown, worst = _worst_first(audit, failures, params), next(iter(tuples(failures)), None)
     header = ["attribute", "group", "against", "measure", "rates", "gap", "95% interval", "result"]
     # A pair of attributes need not pass, so it is named only where it fails the audit.
     named = {
@@ -126,9 +126,9 @@ def _text(audit: Audit, params: CheckParams) -> str:
     )
 
 
-def _worst_first(audit: Audit, breaches: pd.DataFrame, params: CheckParams) -> list[Any]:
-    """The comparisons that are worth a line. Groups in breach keep their order in `breaches`."""
-    harmed = list(dict.fromkeys(zip(breaches["attribute"], breaches["group"], strict=True)))
+def _worst_first(audit: Audit, failures: pd.DataFrame, params: CheckParams) -> list[Any]:
+    """The comparisons that are worth a line. Failing groups keep their order in `failures`."""
+    harmed = list(dict.fromkeys(zip(failures["attribute"], failures["group"], strict=True)))
     place, standings = {who: at for at, who in enumerate(harmed)}, list(STANDINGS)
 
     def order(row: Any) -> tuple:
@@ -186,8 +186,8 @@ def _ratios_to_reference(audit: Audit, worst: Any) -> list[tuple[str, str]]:
     return ratios
 
 
-def _matched_pairs(twins: pd.DataFrame, params: CheckParams) -> dict[str, Any]:
-    if twins.empty:
+def _matched_pairs(pairs: pd.DataFrame, params: CheckParams) -> dict[str, Any]:
+    if pairs.empty:
         return {"pairs": ""}
     header = ["attribute", "group", "reference", "sets", "against", "in favour", "shift", "result"]
     rows = [
@@ -195,7 +195,7 @@ def _matched_pairs(twins: pd.DataFrame, params: CheckParams) -> dict[str, Any]:
             f"{row.attribute} in {row.segment}" if isinstance(row.segment, str) else row.attribute,
             *(row.group, row.reference, *pair_cells(row, params)),
         ]
-        for row in tuples(twins)
+        for row in tuples(pairs)
     ]
-    lines = [pairs_key(params, shift=twins["shift"].notna().any()), *failing_pairs(twins, params)[:10]]
+    lines = [pairs_key(params, shift=pairs["shift"].notna().any()), *failing_pairs(pairs, params)[:10]]
     return {"pairs": first_rows(header, rows, right={3, 4, 5, 6}), "pair_lines": lines}

@@ -20,8 +20,8 @@ _STRAY_MARKS = ".;,'\"!"
 # Surveys and registers fill a field with one high digit to say "refused" or "not applicable".
 _FILLERS = [digit * length for digit in "789" for length in range(3, 10)]
 # The wording of “not disclosed”.
-_TELLING = "answer|say|state|disclose|specify|identify|respond|report|provide|share|tell|reply|know|obtain"
-_TOLD = (
+_ANSWERING = "answer|say|state|disclose|specify|identify|respond|report|provide|share|tell|reply|know|obtain"
+_ANSWERED = (
     "answered|stated|disclosed|specified|identified|reported|provided|given|recorded|collected|captured"
     "|available|known|asked|indicated|selected|entered|declared|supplied|obtained|determined|set"
 )
@@ -29,8 +29,8 @@ _TOLD = (
 _WORDING = re.compile(
     r"\b(declined?|declines|refused?|refusal|withheld|unknown|unk|opt(ed)? out|missing(?=$| data| value| or )"
     r"|un(specified|disclosed|reported|recorded|stated|answered|available|declared|determined|identified)"
-    rf"|(prefer\w*|rather|choose|chose|chooses|wish) not|not (yet |self )?({_TOLD})"
-    rf"|(not|don ?t|didn ?t|unable|unwilling) (wish |want |care )?(to )?(self )?({_TELLING})"
+    rf"|(prefer\w*|rather|choose|chose|chooses|wish) not|not (yet |self )?({_ANSWERED})"
+    rf"|(not|don ?t|didn ?t|unable|unwilling) (wish |want |care )?(to )?(self )?({_ANSWERING})"
     r"|(no|non) ?(answer|response|reply|data|information|value|entry|disclosure)"
     r"|keine angabe|unbekannt|non renseigné|inconnu|desconocido|no (contesta|consta)|prefiero no|onbekend"
     r")\b(?! (as|with|to be|to have)\b)|^(null|nan|blank|empty|undefined|n a|pnts|pnta|asku)$"

@@ -13,7 +13,7 @@ from audit_lib.data.sample import Rows
 from audit_lib.explain.estimates import Difference, Estimate, at_equal_attributes
 from audit_lib.explain.learners import default_learner, name_of, predicted_alone, require_estimator
 from audit_lib.explain.logistic import GroupEffect, Regression, group_effects
-from audit_lib.explain.sample import Pair, Sample, clearest_first, corrected, subset
+from audit_lib.explain.sample import Pair, Sample, corrected, most_significant_first, subset
 from audit_lib.measure.intervals import ALPHA
 from audit_lib.model.model import unprotected
 from audit_lib.model.reference import standardised
@@ -83,7 +83,7 @@ def label_effects(sample: Sample, regression: Regression | None = None, learner:
         for record, is_found in zip(records, found, strict=True)
     ]
     table = table.assign(outcome_trusted=trusted, learner=name_of(learner))
-    return sample.shareable("label_effects", clearest_first(table))
+    return sample.shareable("label_effects", most_significant_first(table))
 
 
 def _reading(record: dict[str, Any], level: float, *, trusted: bool) -> str:

@@ -15,7 +15,15 @@ from audit_lib.explain.diagnosis import rows_of
 from audit_lib.explain.estimates import Estimate, at_equal_attributes, mean_of, slope, within_strata
 from audit_lib.explain.learners import FEW_LEVELS, is_category, levels, normal_scores
 from audit_lib.explain.logistic import GroupEffect, group_effects, logistic_fit
-from audit_lib.explain.sample import FEWEST_ROWS, Pair, Sample, answers, clearest_first, corrected, subset
+from audit_lib.explain.sample import (
+    FEWEST_ROWS,
+    Pair,
+    Sample,
+    answers,
+    corrected,
+    most_significant_first,
+    subset,
+)
 from audit_lib.measure.intervals import ALPHA, TWO_SIDED_95, share, two_rates_p, two_sided
 from audit_lib.measure.variance import areas
 from audit_lib.model.model import unprotected
@@ -74,7 +82,7 @@ def gap_patterns(sample: Sample) -> pd.DataFrame:
     table["p_adjusted"] = table.groupby("pattern")["p_value"].transform(corrected)
     table["found"] = (table["p_adjusted"] <= ALPHA) & table["large"]
     table["permitted"] = list(map(sample.permitted, table["attribute"]))
-    return sample.shareable("patterns", clearest_first(table))
+    return sample.shareable("patterns", most_significant_first(table))
 
 
 def _record(sample: Sample, pair: Pair, pattern: str, gap: Any, p_value: float, better: int) -> Record:

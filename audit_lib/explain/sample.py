@@ -227,5 +227,5 @@ def corrected(p_values: pd.Series) -> np.ndarray:
     return np.minimum(weighted_holm(p_values) * len(CHECKS), 1)
 
 
-def clearest_first(table: pd.DataFrame) -> pd.DataFrame:
+def most_significant_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("p_value", kind="stable", ignore_index=True)

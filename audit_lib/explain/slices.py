@@ -18,7 +18,7 @@ from audit_lib.data.counts import NOT_RECORDED
 from audit_lib.data.sample import Rows
 from audit_lib.explain.estimates import CrossFit, rate_gap
 from audit_lib.explain.learners import is_category
-from audit_lib.explain.sample import Sample, clearest_first, corrected, largest_first, subset
+from audit_lib.explain.sample import Sample, corrected, largest_first, most_significant_first, subset
 from audit_lib.measure.intervals import ALPHA, share
 from audit_lib.measure.stratified import FEW_COMPARED
 from audit_lib.model.model import unprotected
@@ -72,7 +72,7 @@ def uneven_blanks(sample: Sample) -> pd.DataFrame:
     table = pd.DataFrame(records)
     table["p_adjusted"] = corrected(table["p_value"])
     table["found"] = (table["p_adjusted"] <= ALPHA) & (table["gap"] >= params.limits.pattern)
-    return sample.shareable("missingness", clearest_first(table))
+    return sample.shareable("missingness", most_significant_first(table))
 
 
 class _Column:

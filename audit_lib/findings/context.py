@@ -64,7 +64,7 @@ class Context:
         return Words(self.params)
 
     @cached_property
-    def breaches(self) -> pd.DataFrame:
+    def failures(self) -> pd.DataFrame:
         return ranked_failures(self.audit, self.params)
 
     @cached_property
@@ -208,19 +208,17 @@ class Context:
         """
         text = self.write(template or fields["kind"], row, facts)
         keys = {name: as_text(getattr(row, name, "")) for name in ("attribute", "group", "reference")}
-        title, gist = (sentences(self.where and f"{self.where},", text[part]) for part in ("title", "gist"))
+        where = self.where and f"{self.where},"
+        title, summary = sentences(where, text["title"]), upper_first(sentences(where, text["gist"]))
         attribute = self.words.attribute(row.attribute)
         if f" {attribute} " not in f" {title} " and not self.words.is_plain(row.attribute, keys["group"]):
             title = f"by {attribute}: {title}"
-        title, gist, steps = (
-            upper_first(title),
-            upper_first(gist),
-            [text["step"], *[LAST_STEPS[self.params.deployed]] * (fields["severity"] in FAILING)],
-        )
+        title = upper_first(title)
+        steps = [text["step"], *[LAST_STEPS[self.params.deployed]] * (fields["severity"] in FAILING)]
         people = getattr(facts, "people", None)
         said = {
-            "gist": gist,
-            "claim": sentences(gist, text["detail"]),
+            "gist": summary,
+            "claim": sentences(summary, text["detail"]),
             "magnitude": text["magnitude"],
             "rejected": text["rejected"],
             "people": people and people.record(),

@@ -14,7 +14,7 @@ from audit_lib.findings.record import Finding, evidence
 from audit_lib.findings.wording import METRIC_NAMES
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.intervals import wilson
-from audit_lib.measure.scope import non_answer_gaps
+from audit_lib.measure.scope import undisclosed_gaps
 from audit_lib.text import listed
 
 
@@ -77,8 +77,8 @@ def _missingness(context: Context, rows: list[Any]) -> Finding:
     )
 
 
-def non_answer_findings(context: Context) -> list[Finding]:
-    rows = non_answer_gaps(context.gaps)
+def undisclosed_findings(context: Context) -> list[Finding]:
+    rows = undisclosed_gaps(context.gaps)
     rows = rows.assign(ratio=rows["kind"] != "gap").sort_values(["ratio", "p_value"], kind="stable")
     return [
         context.finding(
@@ -124,8 +124,8 @@ def representation_findings(context: Context) -> list[Finding]:
     people = cells.loc[cells["attribute"] == lead.attribute, "people"].sum(skipna=False)
     share = people / context.audit.rows
     ends = wilson(people, context.audit.rows) if context.params.annual_volume else (share, share)
-    breaches = context.breaches
-    found = (breaches["role"] == "pooled").any() or len(cells[["attribute", "group"]].merge(breaches))
+    failures = context.failures
+    found = (failures["role"] == "pooled").any() or len(cells[["attribute", "group"]].merge(failures))
     suspected = (context.audit.comparisons["standing"] == "small_group").any()
     facts = SmallGroupFacts(
         groups=Figure("groups with too few records", len(cells), "count"),

@@ -18,7 +18,7 @@ from audit_lib.measure.verdicts import FAILING
 from audit_lib.model.scoring import trains_reference
 from audit_lib.text import fold, sentences
 
-# Kinds of finding that are told under a gap against the same group, in place of on their own.
+# Kinds of finding that are reported under a gap against the same group, in place of on their own.
 _REPORTED_UNDER = ("threshold", "ranking", "driver")
 
 
@@ -96,7 +96,7 @@ def explained(context: Context, gap: Finding, causes: list[Finding]) -> tuple[Fi
     adjusted = at_equal_controls(context, gap)
     links = evidence(MECHANISMS_NOTEBOOK, "controls", "adjusted") if adjusted["text"] else []
     links += evidence(MECHANISMS_NOTEBOOK, "pattern", "patterns")[1:] if tested.figures else []
-    # The gap that decides is told first.
+    # The gap that decides is reported first.
     leading = adjusted["leading"] if gap.metric == "mean" else ""
     beside = "" if leading else adjusted["text"]
     gap = replace(
@@ -189,7 +189,7 @@ def _other_groups(context: Context, gap: Finding) -> dict[str, str]:
         words.who(gap.attribute, name): words.columns(
             dict.fromkeys(row.feature for row in moves if row.group == name), 3
         )
-        for name in (row.group for row in rows_of(context.breaches, attribute=gap.attribute))
+        for name in (row.group for row in rows_of(context.failures, attribute=gap.attribute))
         if name not in (gap.group, gap.reference)
     }
 
@@ -211,8 +211,8 @@ def at_equal_controls(context: Context, pair: Any) -> Written:
     for row in rows_of(context.audit.adjusted, attribute=pair.attribute):
         # Of tiers or classes, the row of the level that the context's words tell.
         level = where_of(row)[1] or None
-        told = level is None or params_within(params, None, level, graded=False).nouns == params.nouns
-        if told and {row.group, row.reference} == {pair.group, pair.reference} and not is_hidden(row):
+        same_nouns = level is None or params_within(params, None, level, graded=False).nouns == params.nouns
+        if same_nouns and {row.group, row.reference} == {pair.group, pair.reference} and not is_hidden(row):
             unit: Unit = "points" if params.measured.binary or level else "amount"
             mean = f"average {words.amount if params.measured.kind == 'amount' else 'exposure'}"
             figure = partial(Figure, directed=True, currency=params.nouns.unit or "")

@@ -17,7 +17,7 @@ from audit_lib.findings.record import Finding, evidence, id_of
 from audit_lib.findings.wording import is_hidden
 from audit_lib.measure.matched_pairs import permission
 
-TWINS_FILE = "metrics/twins.csv"
+PAIRS_FILE = "metrics/twins.csv"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class PairFacts:
 
 
 def direct_use_findings(whole: Context) -> list[Finding]:
-    """One finding an attribute. What changing the model's input showed is told under the matched pairs'."""
+    """One finding an attribute. What changing the model's input showed goes under the matched pairs'."""
     shown: dict[str, list] = {}
     for row in whole.audit.twins.itertuples():
         if row.significant or row.shift_significant:

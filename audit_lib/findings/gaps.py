@@ -88,16 +88,16 @@ class GapFacts:
 
 
 def is_mean(row: Any) -> bool:
-    """Whether it is told as an average. F1 and a user's own metric are no share of people."""
+    """Whether it is reported as an average. F1 and a user's own metric are no share of people."""
     return row.metric not in DECISION_METRICS or row.metric == "f1"
 
 
 def gap_findings(context: Context) -> list[Finding]:
-    breaches = list(context.breaches.itertuples(index=False))
-    reported_under = {(row.attribute, row.group): row.reported_under for row in breaches}
+    failures = list(context.failures.itertuples(index=False))
+    reported_under = {(row.attribute, row.group): row.reported_under for row in failures}
     cells = {(cell.attribute, cell.group): parts_of(cell) for cell in context.audit.confusion.itertuples()}
     by_cause: dict[str, list[Any]] = {}
-    for row in breaches:
+    for row in failures:
         own_parts, other_parts = (cells.get((row.attribute, name), []) for name in (row.group, row.reference))
         related = [
             reported_under.get(own, own[0])
@@ -206,7 +206,7 @@ def _one_for_each_group(rows: list[Any]) -> list[Any]:
 
 
 def gap_facts(context: Context, rows: list[Any]) -> GapFacts:
-    """`rows` are one group's comparisons, from `worse_first`. The first is the one that is told."""
+    """`rows` are one group's comparisons, from `worse_first`. The first is the one reported."""
     row, words, params = rows[0], context.words, context.params
     name = METRIC_NAMES[row.metric] if row.metric == "f1" or not is_mean(row) else words.event(row.metric)
     gap = Figure(
@@ -268,7 +268,7 @@ def gap_facts(context: Context, rows: list[Any]) -> GapFacts:
 
 
 def compared(context: Context, row: Any) -> Contrast:
-    """A comparison's two sides. A wrongful decision is told as the harm, and a small group in counts."""
+    """A comparison's two sides. A wrongful decision is reported as the harm, and a small group in counts."""
     words, params = context.words, context.params
     values = row.group_value, row.reference_value
     if is_mean(row):

@@ -79,7 +79,7 @@ _PAST_A_LIMIT = _standing("breach", "favoured", "small_group", "unconfirmed")
 
 
 def _past_the_screen(rows: pd.DataFrame) -> pd.Series:
-    """Any breach by one attribute and a critical one by a pair, significant or not."""
+    """Any gap over its limit by one attribute and a critical one by a pair, significant or not."""
     failing = (rows["status"] == "critical") | (rows["single"] & rows["status"].isin(OVER_THE_LIMIT))
     small_group = rows["standing"].isin(["breach", "small_group"]) & (rows["status"] == "insufficient")
     return (failing | (small_group & (rows["single"] | rows["past_critical"]))) & ~rows["standing"].isin(

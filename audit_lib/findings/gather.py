@@ -8,7 +8,7 @@ import pandas as pd
 from audit_lib.explain.diagnosis import Diagnosis
 from audit_lib.findings.causes import label_findings, pattern_findings, slice_findings
 from audit_lib.findings.context import Context
-from audit_lib.findings.data import missingness_findings, non_answer_findings, representation_findings
+from audit_lib.findings.data import missingness_findings, representation_findings, undisclosed_findings
 from audit_lib.findings.explain import chained, explained
 from audit_lib.findings.features import direct_use_findings, driver_findings, proxy_finding
 from audit_lib.findings.gaps import gap_findings
@@ -42,7 +42,7 @@ def workbook_findings(audit: Audit, params: Params, diagnosis: Diagnosis | None 
         findings += _chain(context, attribute, gaps.get(attribute), own, drivers.get(attribute))
     findings += [
         *missingness_findings(context),
-        *non_answer_findings(context),
+        *undisclosed_findings(context),
         *representation_findings(context),
     ]
     findings = with_parts(with_best_repair(_merged(context, _with_slices(context, findings)), context), whole)
@@ -72,7 +72,7 @@ def _as_one(context: Context, first: Finding, rest: list[Finding]) -> Finding:
         claim=sentences(first.claim, *(sentences(one.claim, one.magnitude) for one in rest)),
         cause=sentences(*dict.fromkeys(one.cause for one in every)),
         rejected=sentences(*dict.fromkeys(one.rejected for one in every)),
-        echoes=[echo for one in every for echo in one.echoes],
+        echoes=[line for one in every for line in one.echoes],
         features=list(dict.fromkeys(name for one in every for name in one.features)),
         figures=[figure for one in every for figure in one.figures],
         covers=covers,
@@ -112,11 +112,11 @@ def _patterns(context: Context, attribute: str, gap: Finding | None, causes: lis
 
 def _with_slices(context: Context, findings: list[Finding]) -> list[Finding]:
     """A slice inside a group that is already known to be harmed is a related result of that finding."""
-    breached = {(row.attribute, row.group) for row in context.breaches.itertuples()}
+    failing = {(row.attribute, row.group) for row in context.failures.itertuples()}
     for found, within in slice_findings(context):
         for index, finding in enumerate(findings):
             harmed = (
-                {pair for pair in breached if pair[0] in (finding.attribute, *finding.covers)}
+                {pair for pair in failing if pair[0] in (finding.attribute, *finding.covers)}
                 if finding.kind == "gap"
                 else {(finding.attribute, finding.group)}
             )

@@ -181,7 +181,7 @@ def sides(row: Any, params: CheckParams) -> tuple[str, str]:
     return (row.group, row.reference) if loses(row, params) else (row.reference, row.group)
 
 
-def failing_pairs(twins: pd.DataFrame, params: CheckParams) -> list[str]:
+def failing_pairs(pairs: pd.DataFrame, params: CheckParams) -> list[str]:
     """A line for the gate on each comparison of matched pairs that fails."""
     return [
         phrase(
@@ -191,7 +191,7 @@ def failing_pairs(twins: pd.DataFrame, params: CheckParams) -> list[str]:
             (row.against, row.in_favour) if loses(row, params) else (row.in_favour, row.against),
             shifted(params),
         )
-        for row in tuples(twins)
+        for row in tuples(pairs)
         if row.breach
     ]
 
@@ -214,8 +214,8 @@ def pairs_key(params: CheckParams, *, shift: bool) -> str:
     return phrase("pairs_key", params.swapped, shifted(params) if shift else "")
 
 
-def _too_few_pairs(twins: pd.DataFrame, attribute: str, params: CheckParams) -> str:
-    rows = [row for row in tuples(undivided(twins)) if row.attribute == attribute and not row.cleared]
+def _too_few_pairs(pairs: pd.DataFrame, attribute: str, params: CheckParams) -> str:
+    rows = [row for row in tuples(undivided(pairs)) if row.attribute == attribute and not row.cleared]
     if not rows:
         return ""
     row = min(rows, key=lambda row: row.sets)

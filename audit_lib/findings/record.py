@@ -28,9 +28,9 @@ class Finding:
     words. `echoes` are related results with the same cause. `people` has the `value`, `low` and `high` behind
     `magnitude`. `action` holds the `steps`, one thing to do each, and the `advice` to adopt a repair that
     fixes it. `features` are the inputs at fault, worst first. `covers` are other attributes that it accounts
-    for, and it answers to their `former_ids` too. `told_ids` are lesser findings told under it: their notes
-    are shown here, but a waiver of one does not waive it. `figures` names each figure in its text, and `row`
-    holds the cells that tell its row from the others in its first evidence cell.
+    for, and it answers to their `former_ids` too. `told_ids` are lesser findings reported under it: their
+    notes are shown here, but a waiver of one does not waive it. `figures` names each figure in its text, and
+    `row` holds the cells that tell its row from the others in its first evidence cell.
     """
 
     id: str = ""
@@ -284,6 +284,6 @@ def annotate(findings: list[Finding], finding_id: str, note: str) -> list[Findin
 
 def overall_verdicts(findings: Sequence[Finding], from_gaps: dict[str, str]) -> tuple[str, dict[str, str]]:
     """The audit's verdict and each attribute's, once the findings that fail it have had their say."""
-    blocked = {one.attribute: DO_NOT_DEPLOY for one in findings if one.severity in FAILING}
-    verdicts = {name: worst([said, blocked.get(name, said)]) for name, said in from_gaps.items()}
-    return DO_NOT_DEPLOY if blocked else worst(verdicts.values()), verdicts
+    failed = {one.attribute: DO_NOT_DEPLOY for one in findings if one.severity in FAILING}
+    verdicts = {name: worst([said, failed.get(name, said)]) for name, said in from_gaps.items()}
+    return DO_NOT_DEPLOY if failed else worst(verdicts.values()), verdicts

@@ -87,22 +87,22 @@ def with_parts(findings: list[Finding], context: Context) -> list[Finding]:
             found = gap_findings(context.within(segment or None, tier or None))
             found = [one for one in found if (one.attribute, one.group) in homeless] or found
             findings += [_placed(one, context, segment, tier) for one in found]
-            told = {name for one in found for name in (one.attribute, *one.covers)}
+            reported = {name for one in found for name in (one.attribute, *one.covers)}
             own = [
                 row
                 for row in own
-                if row.single and row.attribute not in told and (row.attribute, row.group) not in homeless
+                if row.single and row.attribute not in reported and (row.attribute, row.group) not in homeless
             ]
         for row in own:
             home = _home(findings, row, context)
             joined.setdefault(apart[-1] if home is None else home, []).append(row)
-    return [_with_echoes(one, joined.get(at, []), context) for at, one in enumerate(findings)]
+    return [_with_related(one, joined.get(at, []), context) for at, one in enumerate(findings)]
 
 
 def _home(findings: list[Finding], row: Any, context: Context) -> int | None:
     """A finding on the same group, or on one of an intersection's groups: of the whole, or of this segment.
 
-    Periods are told together.
+    Periods are reported together.
     """
     cell = rows_of(context.lead.audit.confusion, attribute=row.attribute, group=row.group)
     who = {(row.attribute, row.group)}
@@ -111,11 +111,11 @@ def _home(findings: list[Finding], row: Any, context: Context) -> int | None:
     periods = context.params.time and row.segment_of == context.params.time
     for at, one in enumerate(findings):
         dated = periods and context.column_of(one.segment) == row.segment_of
-        blocks = one.kind == "gap" or (one.kind == "change" and one.severity == "high" and periods)
-        if blocks and (one.attribute, one.group) in who and (dated or one.segment in ("", row.segment)):
+        can_hold = one.kind == "gap" or (one.kind == "change" and one.severity == "high" and periods)
+        if can_hold and (one.attribute, one.group) in who and (dated or one.segment in ("", row.segment)):
             return at
         # As with one decision, an attribute's groups share a finding, whichever tier or class shows them.
-        if blocks and one.level and where_of(row)[0] == one.segment and one.attribute in dict(who):
+        if can_hold and one.level and where_of(row)[0] == one.segment and one.attribute in dict(who):
             return at
     return None
 
@@ -133,7 +133,7 @@ def _placed(finding: Finding, context: Context, segment: str, level: str) -> Fin
     return replace(finding, id=name, former_ids=[], claim=sentences(finding.claim, hidden))
 
 
-def _with_echoes(finding: Finding, rows: list[Any], context: Context) -> Finding:
+def _with_related(finding: Finding, rows: list[Any], context: Context) -> Finding:
     """`rows` are other parts' comparisons that exceed a limit, worst part first.
 
     Where a finding about everyone is worse in a few of the segments, those lead its text.
@@ -166,12 +166,12 @@ def _with_echoes(finding: Finding, rows: list[Any], context: Context) -> Finding
         [context.place(name) for name, row in segments.items() if row not in worst],
     )
     text = context.write("places", finding, facts)
-    gist = sentences(text["before"], finding.gist, text["after"])
+    summary = sentences(text["before"], finding.gist, text["after"])
     return replace(
         finding,
         title=finding.title + (f", most of all {context.place(first.segment)}" if leads else ""),
-        gist=gist,
-        claim=gist + finding.claim.removeprefix(finding.gist),
+        gist=summary,
+        claim=summary + finding.claim.removeprefix(finding.gist),
         figures=[*text.figures, *finding.figures],
     )
 
@@ -298,15 +298,15 @@ def with_further(findings: list[Finding], context: Context) -> list[Finding]:
     for row in tuples(rows.sort_values(["pair", "ratio", "p_value", "smaller"], kind="stable")):
         by_kind.setdefault((_kind(row), row.attribute), []).append(row)
     for (kind, attribute), own in by_kind.items():
-        told = [
+        reported = [
             at
             for at, one in enumerate(findings)
             if one.kind in ("gap", "change", "adjusted") and one.severity in FAILING and kind != "left_out"
             if (one.attribute, one.group) == (attribute, own[0].group) or not own[0].single
         ]
-        if told:
-            home = findings[told[0]]
-            findings[told[0]] = replace(
+        if reported:
+            home = findings[reported[0]]
+            findings[reported[0]] = replace(
                 _counted_at_equal_controls(home, own, context),
                 echoes=[*home.echoes, *dict.fromkeys(map(context.related, own))],
             )
@@ -381,11 +381,11 @@ def _explained(context: Context, known: list[Finding]) -> list[Finding]:
     """A raw gap that would fail the audit, where the adjusted gap decides and does not."""
     rows = undivided(context.gaps[context.gaps["standing"] == "adjusted"])
     rows = rows[rows["single"] & rows["significant"] & rows["status"].isin(OVER_THE_LIMIT)]
-    told = {(one.attribute, one.group) for one in known if one.severity in FAILING}
+    reported = {(one.attribute, one.group) for one in known if one.severity in FAILING}
     further, findings = context.audit.further_comparisons, []
     for row in tuples(rows.sort_values("p_value", kind="stable").drop_duplicates("attribute")):
         # Where the adjusted gap fails against the other group, that finding says that the gap reverses.
-        if {(row.attribute, row.group), (row.attribute, row.reference)} & told:
+        if {(row.attribute, row.group), (row.attribute, row.reference)} & reported:
             continue
         deciding = tuples(further[further["decides"] & (further["attribute"] == row.attribute)])
         settled = all(one.standing == "settled" for one in deciding if one.required)

@@ -224,9 +224,9 @@ def assemble(
     doubts = [*doubts, *counts.doubts, *lost_groups(counts, params), *opposed_truths(rates, params)]
     doubts += unadjusted_estimates(counts, params)
     references = references_in(with_references(rates, params))
-    twins = pairs_table(counts, references, params)
-    if params.swapped and len(twins):
-        comparisons = with_names_as_chance(comparisons, rates, twins)
+    matched = pairs_table(counts, references, params)
+    if params.swapped and len(matched):
+        comparisons = with_names_as_chance(comparisons, rates, matched)
     followed = dict(rates[["truth", "follows"]].drop_duplicates().to_numpy())
     uniform = with_one_decision(counts)
     untested = why_untested(counts, comparisons, uniform, params)
@@ -250,7 +250,7 @@ def assemble(
             held[attribute] = "doubts"
         elif obstacle is None and attribute in uneven and params.judges_screen:
             held[attribute] = "strata"
-    for attribute, obstacle in pair_obstacles(twins).items():
+    for attribute, obstacle in pair_obstacles(matched).items():
         held[attribute] = obstacle if obstacle == "breach" else held[attribute] or obstacle
     untested = "" if "breach" in held.values() else untested
     notes, warnings = missing_messages(counts, followed, params)
@@ -266,7 +266,7 @@ def assemble(
         stratified_others=within[1],
         classes=class_table(counts),
         changes=changes,
-        twins=twins,
+        twins=matched,
         further_comparisons=further,
         adjusted=adjusted_table(further),
         strata=tuple(params.strata),
@@ -277,7 +277,7 @@ def assemble(
             *counts.notes,
             *notes,
             *estimate_notes(counts, params),
-            *pair_notes(twins, params),
+            *pair_notes(matched, params),
         ),
         warnings=(
             *counts.warnings,
@@ -286,7 +286,7 @@ def assemble(
             *(controls.warnings if controls else ()),
             *unjudged_warnings(comparisons, params),
             *tail_warnings(judged),
-            *pair_warnings(twins),
+            *pair_warnings(matched),
         ),
         favourable=favourable_decision(params, counts.threshold),
         untested=untested,

@@ -34,13 +34,13 @@ def missing_follows_decision(counts: Counts, truth: str) -> str | None:
     The label is a past decision.
     """
     facts = counts.facts
-    if truth not in facts or not (blank := facts[truth].to_numpy() == NOT_RECORDED).any():
+    if truth not in facts or not (missing := facts[truth].to_numpy() == NOT_RECORDED).any():
         return None
     people = facts["n"].to_numpy()
     gaps = {}
     for leader in {"decision", "label"} & set(facts) - {truth}:
         sides = [facts[leader].to_numpy() == side for side in (0, 1)]
-        k1, n1, k2, n2 = (float(people[rows].sum()) for side in sides for rows in (side & blank, side))
+        k1, n1, k2, n2 = (float(people[rows].sum()) for side in sides for rows in (side & missing, side))
         if n1 and n2 and two_rates_p(k1, n1, k2, n2) <= ALPHA:
             gaps[leader] = abs(k1 / n1 - k2 / n2)
     return max(

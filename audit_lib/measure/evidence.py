@@ -30,7 +30,7 @@ from audit_lib.params.decisions import CheckParams
 # With `time`: the part of the error allowed that goes to the tests of whether a gap has moved.
 CHANGES_SHARE = 0.4
 # With `twins`: the part of what is left that goes to the tests within sets.
-TWINS_SHARE = 0.5
+PAIRS_SHARE = 0.5
 
 
 def evidence(pairs: Columns, aside: np.ndarray, params: CheckParams) -> Columns:
@@ -132,12 +132,12 @@ def _weights(pairs: Columns, rows: np.ndarray, params: CheckParams) -> np.ndarra
     looks = np.where(period, share(1, period * (period + 1)), this_look(len(periods)))
     weights = holm_weights(pairs["single"][rows], pairs["attribute"][rows], divisions, families)
     weights = weights * pairs["share"][rows] * looks
-    return weights * (1 - CHANGES_SHARE if periods else 1) * (1 - TWINS_SHARE if params.twins else 1)
+    return weights * (1 - CHANGES_SHARE if periods else 1) * (1 - PAIRS_SHARE if params.twins else 1)
 
 
-def twins_share(periods: int) -> float:
+def pairs_share(periods: int) -> float:
     """Matched pairs in a growing file are looked at anew each time, and pay for that as the gaps do."""
-    return TWINS_SHARE * (1 - CHANGES_SHARE if periods else 1) * this_look(periods)
+    return PAIRS_SHARE * (1 - CHANGES_SHARE if periods else 1) * this_look(periods)
 
 
 def this_look(periods: int) -> float:

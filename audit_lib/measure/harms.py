@@ -23,16 +23,16 @@ class _Gap(NamedTuple):
     variance: float
 
 
-def confining_cells(breaches: pd.DataFrame, rates: pd.DataFrame) -> dict[Who, Who]:
-    """For a single attribute's group in breach, the cell in breach without which it has no gap to speak of.
+def confining_cells(failures: pd.DataFrame, rates: pd.DataFrame) -> dict[Who, Who]:
+    """For a single attribute's failing group, the failing cell without which it has no gap to speak of.
 
-    `breaches` have the worse off as `group`.
+    `failures` have the worse off as `group`.
     """
-    harmed = set(zip(breaches["attribute"], breaches["group"], strict=True))
-    pairs = set(breaches["attribute"][~breaches["single"]])
+    harmed = set(zip(failures["attribute"], failures["group"], strict=True))
+    pairs = set(failures["attribute"][~failures["single"]])
     if not pairs:
         return {}
-    rates = rates[rates["metric"].isin(breaches["metric"])]
+    rates = rates[rates["metric"].isin(failures["metric"])]
     by_parts: dict[tuple, Any] = {
         (rate.truth, rate.metric, frozenset(parts_of(rate))): rate for rate in tuples(rates)
     }
@@ -42,7 +42,7 @@ def confining_cells(breaches: pd.DataFrame, rates: pd.DataFrame) -> dict[Who, Wh
         if rate.attribute in pairs
     }
     found = {}
-    singles = breaches[breaches["single"] & (breaches["status"] != "insufficient")]
+    singles = failures[failures["single"] & (failures["status"] != "insufficient")]
     for who, rows in singles.groupby(["attribute", "group"], sort=False):
         for cell, parts in cells.items():
             if cell in harmed and who in parts:
@@ -54,7 +54,7 @@ def confining_cells(breaches: pd.DataFrame, rates: pd.DataFrame) -> dict[Who, Wh
 
 
 def _split(row: Any, level: Who, by_parts: dict[tuple, Any]) -> tuple[_Gap, _Gap]:
-    """The breach's gap among those in `level` of another attribute, and among everyone else."""
+    """The row's gap among those in `level` of another attribute, and among everyone else."""
     inside, outside = [], []
     for name in (row.group, row.reference):
         whole = by_parts[row.truth, row.metric, frozenset({(row.attribute, name)})]
@@ -113,7 +113,7 @@ def worse_first(comparisons: pd.DataFrame) -> pd.DataFrame:
 
 
 def failing_parts(audit: Audit) -> list[tuple[str | None, str | None]]:
-    """The segment and level of each part with a breach, for `Audit.within`: the whole's, then worst first."""
+    """The segment and level of each part that fails, for `Audit.within`: the whole's, then worst first."""
     rows = audit.comparisons[audit.comparisons["standing"] == "breach"]
     rows = rows.assign(divided=rows["segment"].notna(), pair=~rows["single"], within=-past_by(rows))
     ordered = map(where_of, tuples(rows.sort_values(["divided", "pair", "within"], kind="stable")))
@@ -121,7 +121,7 @@ def failing_parts(audit: Audit) -> list[tuple[str | None, str | None]]:
 
 
 def ranked_failures(audit: Audit, params: CheckParams) -> pd.DataFrame:
-    """Significant breaches outside any segment or level, each attribute's headline first.
+    """Significant failures outside any segment or level, each attribute's headline first.
 
     The most harmed group leads: one with a critical ratio, then one wrongly treated or less often selected,
     then the one furthest behind, whatever its size. Within it, a comparison with the reference comes first,
@@ -183,18 +183,18 @@ def sufficient_failures(audit: Audit, params: CheckParams) -> pd.DataFrame:
 
 
 def headline_gap(audit: Audit, params: CheckParams) -> pd.DataFrame:
-    """One row: the leading breach, or else the single attribute's gap that is furthest from chance."""
-    breaches = sufficient_failures(audit, params)
+    """One row: the leading failure, or else the single attribute's gap that is furthest from chance."""
+    failures = sufficient_failures(audit, params)
     gaps = of_kind(audit.within().comparisons, "gap")
     gaps = gaps[gaps["metric"].isin(DECISION_METRICS)]
     gaps = gaps[gaps["single"] & ~gaps["unspecified"] & gaps["status"].isin(["pass", "fail"])]
     rows = (
-        breaches if len(breaches) else worse_first(gaps).sort_values(["p_adjusted", "p_value"], kind="stable")
+        failures if len(failures) else worse_first(gaps).sort_values(["p_adjusted", "p_value"], kind="stable")
     )
     return rows[rows["gap"].notna() & (rows["metric"] != "auc")].head(1)
 
 
 def leading_level(audit: Audit) -> str | None:
-    """The tier or class that speaks for the whole: the one in the worst breach, or else the last."""
-    breached = (level for segment, level in failing_parts(audit) if level and not segment)
-    return next(breached, audit.levels[-1]) if audit.levels else None
+    """The tier or class that speaks for the whole: the one in the worst failure, or else the last."""
+    failing = (level for segment, level in failing_parts(audit) if level and not segment)
+    return next(failing, audit.levels[-1]) if audit.levels else None

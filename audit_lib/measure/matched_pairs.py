@@ -14,7 +14,7 @@ from audit_lib.columns import COLUMNS
 from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.data.keys import setting_for
 from audit_lib.errors import InputError
-from audit_lib.measure.evidence import twins_share
+from audit_lib.measure.evidence import pairs_share
 from audit_lib.measure.groups import Division, divisions
 from audit_lib.measure.intervals import ALPHA, holm_weights, t_quantile, two_sided, weighted_holm
 from audit_lib.measure.sums import Columns
@@ -354,7 +354,7 @@ def _judged(found: pd.DataFrame, counts: Counts, params: CheckParams) -> pd.Data
     scored = table["shift_p_value"].notna().to_numpy()
     paths = (list(found["attribute"]), list(found["of"]), range(len(found)))
     weights = holm_weights(np.ones(len(found)), *paths) / found["choices"].to_numpy()
-    weights *= twins_share(len(counts.names.get("period", ())))
+    weights *= pairs_share(len(counts.names.get("period", ())))
     adjusted = weighted_holm(
         [*table["p_value"], *table["shift_p_value"][scored]],
         [*weights * (1 - _SHIFT_SHARE * scored), *weights[scored] * _SHIFT_SHARE],
@@ -381,32 +381,34 @@ def permission(attribute: str, params: CheckParams) -> str:
     return setting_for(attribute, getattr(params, "permitted", {})) or ""
 
 
-def with_names_as_chance(comparisons: pd.DataFrame, rates: pd.DataFrame, twins: pd.DataFrame) -> pd.DataFrame:
+def with_names_as_chance(
+    comparisons: pd.DataFrame, rates: pd.DataFrame, matched: pd.DataFrame
+) -> pd.DataFrame:
     """A gap's own test takes the names as given. It stands only where the matched pairs' test finds the
     groups apart too, so that a quirk of one name is no gap between groups.
     """
-    shown = twins["attribute"][twins["significant"] | twins["shift_significant"]]
-    unshown = list(set(twins["attribute"]) - set(shown))
+    shown = matched["attribute"][matched["significant"] | matched["shift_significant"]]
+    unshown = list(set(matched["attribute"]) - set(shown))
     made_of = rates["first_attribute"].isin(unshown) | rates["second_attribute"].isin(unshown)
     doubted = comparisons["attribute"].isin(rates["attribute"][made_of]) & comparisons["significant"]
-    breach = doubted & (comparisons["standing"] == "breach")
+    fails = doubted & (comparisons["standing"] == "breach")
     standing = np.where(comparisons["status"] == "insufficient", "insufficient", "unconfirmed")
     return comparisons.assign(
         significant=comparisons["significant"] & ~doubted,
-        standing=comparisons["standing"].mask(breach, standing),
+        standing=comparisons["standing"].mask(fails, standing),
         **{name: comparisons[name].mask(doubted) for name in ("p_value", "p_adjusted")},
     )
 
 
-def pair_obstacles(twins: pd.DataFrame) -> dict[str, str]:
+def pair_obstacles(matched: pd.DataFrame) -> dict[str, str]:
     """A `breach`, or `twins` that cannot pass. A segment can fail the audit, and need not pass."""
-    rows = list(twins.itertuples())
+    rows = list(matched.itertuples())
     held = {row.attribute: "twins" for row in rows if not row.cleared and pd.isna(row.segment)}
     return held | {row.attribute: "breach" for row in rows if row.breach}
 
 
-def pair_warnings(twins: pd.DataFrame) -> list[str]:
-    if not (mixed := dict.fromkeys(row.attribute for row in twins.itertuples() if row.confounded)):
+def pair_warnings(matched: pd.DataFrame) -> list[str]:
+    if not (mixed := dict.fromkeys(row.attribute for row in matched.itertuples() if row.confounded)):
         return []
     return [
         f"Matched pairs that differ in {listed(mixed)} nearly always differ in another attribute too, so a "
@@ -414,7 +416,9 @@ def pair_warnings(twins: pd.DataFrame) -> list[str]:
     ]
 
 
-def pair_notes(twins: pd.DataFrame, params: CheckParams) -> list[str]:
-    if twins.empty or not (same := [name for name in params.groups if name not in set(twins["attribute"])]):
+def pair_notes(matched: pd.DataFrame, params: CheckParams) -> list[str]:
+    if matched.empty or not (
+        same := [name for name in params.groups if name not in set(matched["attribute"])]
+    ):
         return []
     return [f"The matched pairs do not differ in {listed(same)}, so only the gaps were tested there."]

@@ -13,7 +13,7 @@ from audit_lib.params.decisions import CheckParams
 # People for each degree of freedom: about half of the kurtosis.
 _HEAVY = 10
 # Three standard errors of a normal sample's skewness, which is √(6 / n), on the scale of the mean's times n.
-_CLEAR_SKEW = 3 * math.sqrt(6)
+_EVIDENT_SKEW = 3 * math.sqrt(6)
 _FEW_DEGREES, _APART = 20, 1.25
 
 
@@ -138,7 +138,7 @@ def _unseen_tail(pairs: Columns, row: int) -> float:
     closing = 0.0
     for side, sign in zip(SIDES, np.sign(pairs["difference"][row]) * np.array([-1, 1]), strict=True):
         skew, sd, size = (pairs[f"{side}_{name}"][row] for name in ("skew", "sd", "effective"))
-        if sign * skew * size > _CLEAR_SKEW and not METRICS[pairs["metric"][row]].root:
+        if sign * skew * size > _EVIDENT_SKEW and not METRICS[pairs["metric"][row]].root:
             closing += np.cbrt(abs(skew)) * sd / math.sqrt(size)
     return closing
 

@@ -192,18 +192,18 @@ def _is_refusal(column: str) -> bool:
     return not words & {"not", "no", "non"} and any(map(_REFUSAL.fullmatch, words))
 
 
-def non_answer_gaps(comparisons: pd.DataFrame) -> pd.DataFrame:
+def undisclosed_gaps(comparisons: pd.DataFrame) -> pd.DataFrame:
     """Significant gaps over a limit between those who did not disclose an attribute and a group."""
     rows = undivided(comparisons[comparisons["standing"] == "non_answer"])
     return rows[rows["status"].isin(OVER_THE_LIMIT) & rows["significant"] & rows["single"]]
 
 
-def non_answer_warnings(comparisons: pd.DataFrame) -> list[str]:
+def undisclosed_warnings(comparisons: pd.DataFrame) -> list[str]:
     """For `check`, which has no findings. A run reports these gaps as findings."""
     if not (comparisons["standing"] == "non_answer").any():
         return []
     warnings = []
-    for attribute, rows in non_answer_gaps(comparisons).groupby("attribute", sort=False):
+    for attribute, rows in undisclosed_gaps(comparisons).groupby("attribute", sort=False):
         better = rows["group"][~rows["worse"]].tolist()
         who = listed(dict.fromkeys(better or rows["group"]), 3)
         fare = "better than the reference" if better else "worse than a named group"

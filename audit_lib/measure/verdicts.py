@@ -44,7 +44,7 @@ def standing(pairs: Columns, aside: np.ndarray, small_group: np.ndarray) -> np.n
     in breach, but nobody is measured against them: they are `favoured`.
     """
     decisions = ~np.isin(pairs["metric"], list(SPAN_METRICS))
-    breached, passed = np.isin(pairs["status"], OVER_THE_LIMIT), pairs["status"] == "pass"
+    exceeds, passed = np.isin(pairs["status"], OVER_THE_LIMIT), pairs["status"] == "pass"
     too_few = pairs["status"] == "insufficient"
     inside = np.where(
         pairs["kind"] == "impact", pairs["bound"] >= pairs["limit"], pairs["bound"] <= pairs["limit"]
@@ -53,14 +53,14 @@ def standing(pairs: Columns, aside: np.ndarray, small_group: np.ndarray) -> np.n
     unharmed = (pairs["kind"] == "harm") & np.isnan(pairs["value"]) & pairs["sufficient"]
     rules = {
         None: unharmed,
-        "non_answer": (breached | passed) & decisions & pairs["unspecified"],
-        "set_aside": (breached | passed) & aside,
-        "breach": (breached | too_few)
+        "non_answer": (exceeds | passed) & decisions & pairs["unspecified"],
+        "set_aside": (exceeds | passed) & aside,
+        "breach": (exceeds | too_few)
         & ~aside
         & pairs["significant"]
         & (pairs["worse"] | ~pairs["unspecified"]),
-        "favoured": breached & pairs["significant"],
-        "unconfirmed": breached,
+        "favoured": exceeds & pairs["significant"],
+        "unconfirmed": exceeds,
         "small_group": too_few & small_group,
         "settled": passed & (inside | ((pairs["kind"] == "range") & ~decisions)),
         "unsettled": passed,
@@ -138,10 +138,10 @@ def compare(rates: pd.DataFrame, params: CheckParams, budget: float | None = Non
     pairs["standing"] = standing(pairs, aside, small_groups_behind(pairs, aside))
     if "group_weighted" in pairs:
         no_pass, no_failure = second_estimate(pairs, params)
-        settled, breach = (pairs["standing"] == name for name in ("settled", "breach"))
-        pairs["disagree"] = np.where(breach, no_failure, no_pass)
+        settled, fails = (pairs["standing"] == name for name in ("settled", "breach"))
+        pairs["disagree"] = np.where(fails, no_failure, no_pass)
         pairs["standing"][no_pass & settled] = "unsettled"
-        pairs["standing"][no_failure & breach] = "unconfirmed"
+        pairs["standing"][no_failure & fails] = "unconfirmed"
     if "group_sd" in pairs:
         pairs["swollen"] = heavy_tailed(pairs) & np.isin(
             pairs["standing"], ("settled", "unsettled", "unconfirmed")
@@ -169,11 +169,11 @@ def _worth_a_row(pairs: Columns) -> np.ndarray:
     """A rare harm need not pass, so it has a row only once established. A widest pair has one only where
     it changes its attribute's verdict.
     """
-    widest, breach = pairs["role"] == "widest", pairs["standing"] == "breach"
+    widest, fails = pairs["role"] == "widest", pairs["standing"] == "breach"
     kept = np.where(pairs["kind"] == "rare", pairs["significant"] & pairs["past_limit"], ~widest)
-    failed = set(pairs["attribute"][kept & breach])
+    failed = set(pairs["attribute"][kept & fails])
     undecided = for_each(pairs["attribute"], lambda name: name not in failed)
-    return kept | (widest & undecided & (breach | (pairs["standing"] == "unsettled")))
+    return kept | (widest & undecided & (fails | (pairs["standing"] == "unsettled")))
 
 
 def with_references(rates: pd.DataFrame, params: CheckParams) -> pd.DataFrame:

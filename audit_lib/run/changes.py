@@ -84,7 +84,7 @@ def changes(
 
 
 def _questions(before: Judged, after: Judged, params: CheckParams) -> pd.DataFrame:
-    """The first audit's judged gaps and ratios, then any other pair of groups in breach in either.
+    """The first audit's judged gaps and ratios, then any other pair of groups that fails in either.
 
     Both audits are measured on the same two groups, even where the reference has changed hands.
     """

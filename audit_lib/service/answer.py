@@ -32,11 +32,11 @@ def answer(audit: Audit, params: CheckParams) -> Row:
     comparisons = records(worse_first(of_kind(audit.comparisons, "range")))
     singles = [name for name, parts in features.items() if len(parts) == 1]
     unevaluated = [name for name in singles if name not in screened(audit.comparisons)]
-    breaches = [_breach(row, features[row["attribute"]], params) for row in records(breaching(audit))]
+    exceeded = [_exceeded_row(row, features[row["attribute"]], params) for row in records(exceeding(audit))]
     cells = [(features[row["attribute"]], _cell(row)) for row in records(_impact(audit, params))]
     return {
         "overall_pass": judge(audit, params, "service").passed,
-        "reason": _reason(breaches, unevaluated, singles, audit.untested),
+        "reason": _reason(exceeded, unevaluated, singles, audit.untested),
         "favourable": audit.favourable,
         "direction_stated": is_stated(params),
         "rows": audit.rows,
@@ -45,7 +45,7 @@ def answer(audit: Audit, params: CheckParams) -> Row:
         "features": [
             _feature(row, comparisons) for row in records(audit.parity) if row["attribute"] in singles
         ],
-        "breaches": breaches,
+        "breaches": exceeded,
         "not_evaluated": unevaluated,
         "warnings": list(audit.warnings),
         "notes": list(audit.notes),
@@ -102,7 +102,7 @@ def _feature(parity: Row, comparisons: list[Row]) -> Row:
     return feature | {"eod_metric": parity["equalised_odds_metric"]}
 
 
-def breaching(audit: Audit) -> pd.DataFrame:
+def exceeding(audit: Audit) -> pd.DataFrame:
     """The comparisons that fail the evaluation, once for each pair of groups and measure."""
     rows = worse_first(failing_comparisons(audit, "service"))
     rows = rows.assign(measure=[_MEASURES.get(row.kind, f"{row.metric}_gap") for row in rows.itertuples()])
@@ -110,7 +110,7 @@ def breaching(audit: Audit) -> pd.DataFrame:
     return rows.drop_duplicates(["attribute", "group", "reference", "measure"])
 
 
-def _breach(row: Row, parts: list[str], params: CheckParams) -> Row:
+def _exceeded_row(row: Row, parts: list[str], params: CheckParams) -> Row:
     low, high = (row["low"], row["high"]) if row["kind"] in _MEASURES else (row["gap_low"], row["gap_high"])
     return {
         "features": parts,
@@ -123,16 +123,16 @@ def _breach(row: Row, parts: list[str], params: CheckParams) -> Row:
     }
 
 
-def _reason(breaches: list[Row], unevaluated: list[str], singles: list[str], untested: str) -> str:
+def _reason(exceeded: list[Row], unevaluated: list[str], singles: list[str], untested: str) -> str:
     why = "it takes two groups with enough records, and a favourable decision in one of them"
-    if not breaches and unevaluated == singles:
+    if not exceeded and unevaluated == singles:
         return f"Nothing could be evaluated: {why}."
-    if not breaches and untested:
+    if not exceeded and untested:
         return untested
-    if breaches:
-        where = listed(dict.fromkeys("+".join(breach["features"]) for breach in breaches))
-        unsure = sum(not breach["significant"] for breach in breaches)
-        reason = f"{plural(len(breaches), 'comparison exceeds', 'comparisons exceed')} a limit, in {where}."
+    if exceeded:
+        where = listed(dict.fromkeys("+".join(one["features"]) for one in exceeded))
+        unsure = sum(not one["significant"] for one in exceeded)
+        reason = f"{plural(len(exceeded), 'comparison exceeds', 'comparisons exceed')} a limit, in {where}."
         reason += f" Of those, {plural(unsure, 'is', 'are')} not statistically significant." if unsure else ""
     else:
         reason = "Among groups with enough records, no attribute exceeds a limit and no pair is critical."

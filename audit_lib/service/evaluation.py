@@ -29,7 +29,7 @@ from audit_lib.report.records.definition import Sources
 from audit_lib.report.records.pages import file_records
 from audit_lib.report.tables import comparison_row, comparisons_table, group_tables
 from audit_lib.run.publish import INCIDENT_FILE, save_card_and_incident
-from audit_lib.service.answer import answer, breaching, is_stated, naming_nobody
+from audit_lib.service.answer import answer, exceeding, is_stated, naming_nobody
 from audit_lib.service.request import Allowed, in_request_words, without_cells
 from audit_lib.store.folder import Run, create_run, finish, read_json, write_json
 from audit_lib.store.results import save_audit, save_conclusion
@@ -116,7 +116,7 @@ def _page(result: dict[str, Any], conclusion: Conclusion, audit: Audit, params: 
         result=result,
         params=params,
         first_screen=first_screen(conclusion, title=title, subtitle=subtitle, warnings=audit.warnings),
-        breaches=pd.DataFrame(comparison_row(row, params) for row in breaching(audit).itertuples()),
+        breaches=pd.DataFrame(comparison_row(row, params) for row in exceeding(audit).itertuples()),
         ratios=comparisons_table(audit.comparisons, params, ratios=True),
         heatmaps=impact_pictures(audit.impact, audit.confusion, params),
         findings=finding_cards(conclusion.findings, {}),

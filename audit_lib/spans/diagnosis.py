@@ -60,8 +60,8 @@ def lone_leaks(coverage: Coverage, rates: pd.DataFrame, found: pd.DataFrame, par
     for attribute, rows in rates.groupby("attribute", sort=False):
         if len(rows) < 2 or not (worst := next(rows.nlargest(1, "value").itertuples())).value:
             continue
-        in_breach = worst.group in set(found["worse_group"][found["attribute"] == attribute])
-        if doubt := _doubt(coverage, worst, params.hide_counts_under, in_breach=in_breach):
+        fails = worst.group in set(found["worse_group"][found["attribute"] == attribute])
+        if doubt := _doubt(coverage, worst, params.hide_counts_under, fails=fails):
             most = (
                 "leaks most" if (rows["value"] == worst.value).sum() == 1 else "is among those that leak most"
             )
@@ -69,7 +69,7 @@ def lone_leaks(coverage: Coverage, rates: pd.DataFrame, found: pd.DataFrame, par
             yield f"The {worst.group} group {most}{by}, but {doubt}."
 
 
-def _doubt(coverage: Coverage, worst: Any, hide_under: int, *, in_breach: bool) -> str:
+def _doubt(coverage: Coverage, worst: Any, hide_under: int, *, fails: bool) -> str:
     """Why the leakage of the `worst` group may say little about it, or nothing."""
     spans, own = coverage.spans, (coverage.groups[worst.attribute] == worst.group).to_numpy()
     shown = pd.Series(span_parts(coverage, own.astype(int))["leaked_chars"])[own]
@@ -83,7 +83,7 @@ def _doubt(coverage: Coverage, worst: Any, hide_under: int, *, in_breach: bool) 
         return "it is one person, or a single identifier, which shows nothing of a group"
     if lone:
         return "most of that is a single identifier or document, so perhaps one person"
-    if worst.insufficient and not in_breach:
+    if worst.insufficient and not fails:
         return f"it rests on {plural(worst.support, 'independent case')}, too few for a claim"
     return ""
 
@@ -91,7 +91,7 @@ def _doubt(coverage: Coverage, worst: Any, hide_under: int, *, in_breach: bool) 
 def like_for_like(
     coverage: Coverage, comparisons: pd.DataFrame, params: Params, own: pd.DataFrame | None = None
 ) -> pd.DataFrame:
-    """Each leading breach again, with both groups weighted to one mix of a factor. 0 is parity.
+    """Each leading failure again, with both groups weighted to one mix of a factor. 0 is parity.
 
     Where the interval excludes 0, the gap `remains`, or `narrows` if the interval lies under the gap first
     seen. Where it includes 0, the same distinction gives `unclear` or `explained`. `own` has factors to use
@@ -100,17 +100,23 @@ def like_for_like(
     kinds, rows = factors(coverage), []
     if own is not None:
         kinds = own.astype(str).join(kinds.filter(["prediction"]))
-    for breach in leading_failures(comparisons).itertuples():
-        groups = coverage.groups_of(breach.first_attribute)
-        side = np.select([groups == breach.worse_group, groups == breach.better_group], [0, 1], 2)
-        if isinstance(breach.label, str):
-            side[(coverage.spans["label"] != breach.label).to_numpy()] = 2
-        hits, totals = sides(breach.metric, span_parts(coverage, side))
+    for failure in leading_failures(comparisons).itertuples():
+        groups = coverage.groups_of(failure.first_attribute)
+        side = np.select([groups == failure.worse_group, groups == failure.better_group], [0, 1], 2)
+        if isinstance(failure.label, str):
+            side[(coverage.spans["label"] != failure.label).to_numpy()] = 2
+        hits, totals = sides(failure.metric, span_parts(coverage, side))
         spans = coverage.spans.assign(side=side, hits=hits, totals=totals)[side < 2]
-        who = (breach.first_attribute, breach.worse_group, breach.better_group, breach.label, breach.metric)
+        who = (
+            failure.first_attribute,
+            failure.worse_group,
+            failure.better_group,
+            failure.label,
+            failure.metric,
+        )
         for factor, kind in kinds[side < 2].items():
             if kind.nunique() > 1:
-                rows.append((*who, factor, *_adjusted(spans.assign(kind=kind), breach.metric, params)))
+                rows.append((*who, factor, *_adjusted(spans.assign(kind=kind), failure.metric, params)))
     return pd.DataFrame(rows, columns=_LIKE_COLUMNS)
 
 

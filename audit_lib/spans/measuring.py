@@ -96,7 +96,7 @@ def _verdicts(report: FairnessReport) -> dict[str, str]:
 
 
 def _with_small_groups(comparisons: pd.DataFrame, rates: pd.DataFrame, params: Params) -> pd.DataFrame:
-    """With the breaches of groups under `min_count`, which can fail the audit and cannot pass.
+    """With the failures of groups under `min_count`, which can fail the audit and cannot pass.
 
     As for decisions, the whole interval must exceed the limit. Where larger groups are judged too, these
     tests are held to a fifth of the error.
@@ -121,7 +121,7 @@ def _with_sides(
     """The judged comparisons, with the two groups named apart from their label, and three more columns.
 
     `critical` is a ratio of recalls under the critical limit. `only_spaces` is a gap in leakage where nothing
-    but white space shows in the worse group, which is no breach. `rank` puts wide gaps in leakage by one
+    but white space shows in the worse group, which is no failure. `rank` puts wide gaps in leakage by one
     attribute first, and survives the hiding of figures.
     """
     table = comparisons[comparisons["metric"].isin(params.judged)].reset_index(drop=True)

@@ -154,23 +154,23 @@ def breaches(comparisons: pd.DataFrame) -> pd.DataFrame:
 
 
 def leading_failures(comparisons: pd.DataFrame) -> pd.DataFrame:
-    """The first breach, by rank, of each group that fares worse."""
+    """The first failure, by rank, of each group that fares worse."""
     return breaches(comparisons).sort_values("rank").drop_duplicates(["first_attribute", "worse_group"])
 
 
 def failures_by_finding(comparisons: pd.DataFrame, rates: pd.DataFrame) -> dict[str, list[Any]]:
-    """The leading breaches, by the attribute of the finding that reports them.
+    """The leading failures, by the attribute of the finding that reports them.
 
-    Those of a pair of attributes are reported last, under either part that has a breach of its own.
+    Those of a pair of attributes are reported last, under either part that has a failure of its own.
     """
     leading = leading_failures(comparisons)
     cells = rates[rates["label"].isna()].drop_duplicates("attribute").itertuples()
     parts = {row.attribute: (row.first_attribute, row.second_attribute) for row in cells}
-    breached = set(leading["first_attribute"])
+    failing = set(leading["first_attribute"])
     found: dict[str, list[Any]] = {}
     for row in worse_first(leading).itertuples():
         own = row.first_attribute
-        found.setdefault(next((part for part in parts[own] if part in breached), own), []).append(row)
+        found.setdefault(next((part for part in parts[own] if part in failing), own), []).append(row)
     return {
         name: sorted(rows, key=lambda row: row.first_attribute != name)
         for name, rows in sorted(found.items())

@@ -151,11 +151,13 @@ def write_workbook(
         in_words(contents, params),
     )
     for name, (_, record) in zip(names, sheets, strict=True):
-        cut = [f"Excel holds only the first {_MOST_ROWS:,} rows."] if len(record.table) > _MOST_ROWS else []
+        overflow = (
+            [f"Excel holds only the first {_MOST_ROWS:,} rows."] if len(record.table) > _MOST_ROWS else []
+        )
         _write(
             book,
             name,
-            [record.title, stamp, *record.notes, *cut],
+            [record.title, stamp, *record.notes, *overflow],
             in_words(record.table.head(_MOST_ROWS), params),
         )
     book.save(path)
