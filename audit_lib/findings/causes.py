@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 from audit_lib.explain.diagnosis import rows_of
 from audit_lib.findings.context import MECHANISMS_NOTEBOOK, Context
 from audit_lib.findings.figures import MISSING, Affected, Contrast, Figure, Unit
@@ -139,7 +141,7 @@ def _label_bias(context: Context, rows: list[Any]) -> Finding:
     real_gap = MISSING
     if real and real.group == row.group:
         real_gap = Figure("the model’s gap by the outcome", real.gap, "points", real.gap_low, real.gap_high)
-    excess, overlap = (row.excess, row.excess_low, row.excess_high), getattr(row, "overlap", 1)
+    excess, overlap = (row.excess, row.excess_low, row.excess_high), row.overlap
     what = f"adjusted share who {words.deserved('outcome')}"
     facts = LabelFacts(
         **_adjusted(context, row),
@@ -157,9 +159,9 @@ def _label_bias(context: Context, rows: list[Any]) -> Finding:
         else None,
         real_gap=real_gap,
         others=words.columns(
-            name for name in params.groups if name != row.attribute and hasattr(row, "others_held")
+            name for name in params.groups if name != row.attribute and pd.notna(row.others_held)
         ),
-        others_held=bool(getattr(row, "others_held", False)),
+        others_held=row.others_held == 1,
         people=context.affected_in(row, *excess, truth="outcome")
         if established
         else context.affected_in(row, truth="label"),
@@ -282,8 +284,8 @@ def _ranking(context: Context, row: Any) -> PatternFacts:
 
 def _calibration(context: Context, row: Any) -> PatternFacts:
     facts = _gap(context, row, "gap in outcomes at equal score")
-    # A stored table may lack the group's own figures, and then holds only scores that are too harsh.
-    if math.isnan(getattr(row, "observed", math.nan)):
+    # A table without the group's own figures holds only scores that are too harsh.
+    if math.isnan(row.observed):
         return PatternFacts(**facts)
     miss, half = abs(row.observed - row.expected), TWO_SIDED_95 * row.observed_error
     facts["people"] = context.affected_in(row, miss, miss - half, miss + half, truth=row.truth)
@@ -332,7 +334,7 @@ def slice_findings(context: Context) -> list[tuple[Finding, set[tuple[str, str]]
             rate=Figure(f"share {words.unfavourable}: the slice", row.rate),
             other_rate=Figure(f"share {words.unfavourable}: the others", row.other_rate),
             gap=Figure("gap", row.gap, "points", row.low, row.high),
-            accounted_for=bool(getattr(row, "accounted_for", False)),
+            accounted_for=bool(row.accounted_for),
             people=context.affected(row.population_share, (row.gap, row.low, row.high), truth=truth),
         )
         finding = context.finding(

@@ -73,9 +73,9 @@ def _input(context: Context, row: Any) -> Finding:
     changed = {"amount": context.words.amount, "tiers": "the tier", "classes": "the class"}.get(
         params.measured.kind
     )
-    if params.measured.kind == "ranking" and not getattr(row, "decided", True):
+    if params.measured.kind == "ranking" and not row.decided:
         changed = "the score that sets the ranking"
-    change = getattr(row, "change", math.nan)
+    change = row.change
     people = context.affected(1, (row.share, row.low, row.high)) if row.found else None
     if pd.notna(change):
         sign = -params.measured.sign
@@ -332,7 +332,7 @@ def _leak(context: Context, leak: Any, top: Any, moves: list[Any]) -> Finding:
         template="leak",
         severity="low",
         # Any predictor may differ by group. Only one that says nothing else is noted as a proxy.
-        mechanisms=["undetermined" if getattr(top, "predicts", False) else "proxy"],
+        mechanisms=["undetermined" if top.predicts else "proxy"],
         features=[top.feature],
         evidence=evidence(MECHANISMS_NOTEBOOK, cell, *tables, "probe", "probe_importance"),
         row=_cells(row) if tables else [row.attribute, row.group],

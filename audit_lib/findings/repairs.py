@@ -116,8 +116,8 @@ def gap_words(harm: str, words: Words) -> tuple[str, str]:
 
 
 def picked(verdicts: pd.DataFrame) -> Any:
-    """The row of the candidate that came nearest, if any did. Format 1 runs have none."""
-    return next((row for row in rows_of(verdicts) if isinstance(getattr(row, "pick", None), str)), None)
+    """The row of the candidate that came nearest, if any did."""
+    return next((row for row in rows_of(verdicts) if isinstance(row.pick, str)), None)
 
 
 def repair_text(
@@ -125,7 +125,7 @@ def repair_text(
 ) -> Written:
     """The `advice` to adopt a repair that works; or else that all `failed`, and what came `nearest`."""
     tried = [row for row in rows_of(verdicts) if row.result not in ("not tried", "control")]
-    if not tried or "pick" not in verdicts:
+    if not tried or verdicts["family"].isna().all():
         return Written({}, [])
     best = picked(verdicts)
     facts = RepairFacts(

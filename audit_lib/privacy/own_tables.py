@@ -9,7 +9,7 @@ from pandas.api.types import is_scalar
 from audit_lib.data.sample import ROW
 from audit_lib.params.decisions import CheckParams
 from audit_lib.privacy.marks import SIZES, is_small, marked, marks_of
-from audit_lib.privacy.protect import blank
+from audit_lib.privacy.protect import without_figures
 from audit_lib.privacy.rounding import rounded_rows
 from audit_lib.tables import flattened, with_plain_header
 from audit_lib.text import as_text, fold, last_word
@@ -95,7 +95,9 @@ def without_small_counts(
     table = rounded_rows(table, people)
     if not rows.any():
         return table
-    return blank(with_plain_header(table).assign(hidden=rows), keep_sizes=bool(params.fewest_shared))
+    return without_figures(
+        with_plain_header(table).assign(hidden=rows), keep_sizes=bool(params.fewest_shared)
+    )
 
 
 def _counts(table: pd.DataFrame) -> pd.DataFrame:

@@ -88,7 +88,7 @@ def protect_parts(
         return pd.DataFrame()
     if (few := people.between(1, params.fewest_shared - 1)).any():
         beside = few.groupby([table[key] for key in totals], dropna=False).transform("any") & ~few
-        table = blank(
+        table = without_figures(
             rounded_rows(table, people.where(beside).to_numpy(float)).assign(hidden=few), keep_sizes=True
         )
     return declared(table)
@@ -106,7 +106,7 @@ def _without_small_counts(
         table["hidden"] = table["attribute"].isin([*hidden["attribute"], *table["attribute"][small]])
     if privacy.metric:
         hidden = hidden[(hidden["metric"] == privacy.metric) & (hidden["truth"] == "label")]
-    table = blank(marked(table, undivided(hidden)[["attribute", "group"]], _SIDES))
+    table = without_figures(marked(table, undivided(hidden)[["attribute", "group"]], _SIDES))
     if privacy.digits is None:
         return table
     # A p-value is never rounded to 0, which would claim certainty.
@@ -124,7 +124,7 @@ def _without_small_groups(table: pd.DataFrame, rates: pd.DataFrame) -> pd.DataFr
     ]
     # Here `people` are those with some result, and not a group's size.
     table = rounded_rows(table.rename(columns={"people": "tally"}), np.fmin.reduce(people))
-    return blank(marked(table, small[["attribute", "group"]])).rename(columns={"tally": "people"})
+    return without_figures(marked(table, small[["attribute", "group"]])).rename(columns={"tally": "people"})
 
 
 def _pay_gaps_without_few(figures: pd.DataFrame, rates: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
@@ -145,7 +145,7 @@ def _pay_gaps_without_few(figures: pd.DataFrame, rates: pd.DataFrame, params: Ch
     return shared
 
 
-def blank(table: pd.DataFrame, *, keep_sizes: bool = False) -> pd.DataFrame:
+def without_figures(table: pd.DataFrame, *, keep_sizes: bool = False) -> pd.DataFrame:
     """The table with no figure left in the rows that are marked, and with its `rounded` rates rounded.
 
     Under the default protection, which is the one that rounds, a hidden group keeps its size.
@@ -195,10 +195,10 @@ def hide_small_counts(audit: Audit, params: CheckParams) -> Audit:
     further = shared_comparisons(_marked_further(audit.further_comparisons, params), rates, params)
     tables = {name: audit[name] for name in ("stratified", "stratified_others", "twins")}
     tables = {name: protect(name, table, rates, params) for name, table in tables.items()}
-    audit = replace(audit, **tables, further_comparisons=blank(further))  # type: ignore[arg-type]
+    audit = replace(audit, **tables, further_comparisons=without_figures(further))  # type: ignore[arg-type]
     if "hidden" not in rates:
         return audit
-    comparisons, sweep = blank(shared_comparisons(audit.comparisons, rates, params)), audit.sweep
+    comparisons, sweep = without_figures(shared_comparisons(audit.comparisons, rates, params)), audit.sweep
     data_gaps = marked(audit.data_gaps, hidden_rates(rates).query("truth == 'label'"))
 
     def thresholds(shared: pd.DataFrame) -> pd.DataFrame:
@@ -216,24 +216,24 @@ def hide_small_counts(audit: Audit, params: CheckParams) -> Audit:
     if limit:
         return replace(
             audit,
-            all_rates=blank(rates),
+            all_rates=without_figures(rates),
             comparisons=comparisons,
             parity=_parity_without_counts(audit.parity, hidden_rates(rates)),
             changes=_changes_without_counts(audit.changes, hidden_rates(rates), params),
             classes=_classes_without_counts(audit.classes, rates, params),
-            data_gaps=blank(data_gaps),
-            exclusions=blank(audit.exclusions.assign(hidden=True)),
+            data_gaps=without_figures(data_gaps),
+            exclusions=without_figures(audit.exclusions.assign(hidden=True)),
             notes=(*audit.notes, hidden_note(limit)),
         )
     whole = undivided(comparisons)
     spreads = parity_table(whole[~marks_of(whole)], dict.fromkeys(audit.parity["attribute"]), params)
     return replace(
         audit,
-        all_rates=_without_stages(blank(rates), params),
+        all_rates=_without_stages(without_figures(rates), params),
         comparisons=_without_stages(comparisons, params),
         parity=audit.parity.assign(**spreads.filter(like="_difference")),
         classes=protect("classes", audit.classes, rates, params),
-        data_gaps=blank(
+        data_gaps=without_figures(
             data_gaps.assign(hidden=data_gaps["hidden"] & ~data_gaps["metric"].isin(GROUP_METRICS))
         ),
         notes=(*audit.notes, small_group_note(rates)),
@@ -248,7 +248,7 @@ def _marked_further(further: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
         counts = further.filter(regex="(numerator|denominator|people|effective)$").columns
         return further.assign(**dict.fromkeys(counts, np.nan), hidden=further["basis"] != "controls")
     few = further[["group_people", "reference_people"]].min(axis=1).between(1, params.fewest_shared - 1)
-    return blank(further.assign(hidden=few), keep_sizes=True) if few.any() else further
+    return without_figures(further.assign(hidden=few), keep_sizes=True) if few.any() else further
 
 
 def _without_stages(table: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
@@ -274,12 +274,12 @@ def _classes_without_counts(classes: pd.DataFrame, rates: pd.DataFrame, params: 
     # With weights `people` is an estimate, and a large one may rest on a single record.
     real = "records" if params.weight else "people"
     if classes[real].isna().all():
-        return blank(classes.assign(hidden=True))
+        return without_figures(classes.assign(hidden=True))
     keys, rates = ["attribute", "group"], undivided(rates[rates["truth"] == "label"])
     wide = classes.pivot(index=keys, columns=["label", "decision"], values=real)
     who = wide.index.to_frame(index=False).merge(rates.drop_duplicates(keys).drop(columns="hidden"))
     chosen = hide_cells(marked(who, hidden_rates(rates)[keys]), wide.to_numpy(), params.hide_counts_under)
-    return blank(marked(classes, who.loc[chosen, keys]))
+    return without_figures(marked(classes, who.loc[chosen, keys]))
 
 
 def _changes_without_counts(changes: pd.DataFrame, hidden: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
@@ -287,7 +287,7 @@ def _changes_without_counts(changes: pd.DataFrame, hidden: pd.DataFrame, params:
     if changes.empty:
         return changes
     periods = hidden[hidden["segment_of"] == params.time]
-    return blank(marked(changes, periods.drop(columns="segment")))
+    return without_figures(marked(changes, periods.drop(columns="segment")))
 
 
 def _safe_thresholds(

@@ -86,7 +86,7 @@ def repairs_section(
         if best
         for row in rows_of(repairs, repair=best.repair, measure=way)
     ]
-    finalists = [row for row in tried if getattr(row, "finalist", True)]
+    finalists = [row for row in tried if row.finalist]
     return render(
         "repairs",
         params=params,
@@ -94,7 +94,7 @@ def repairs_section(
         tried=tried,
         untried=untried,
         best=best,
-        finalists=sorted(finalists, key=lambda row: not isinstance(getattr(row, "pick", None), str)),
+        finalists=sorted(finalists, key=lambda row: not isinstance(row.pick, str)),
         gains_and_losses=_by_group(changes),
         text=repair_text(repairs, verdicts, words, thresholds),
         name_of=lambda repair: repair_words(repair, words),

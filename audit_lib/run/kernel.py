@@ -5,8 +5,8 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,26 +20,12 @@ from papermill.exceptions import strip_color
 
 from audit_lib.progress import ticking
 from audit_lib.run.notebooks import read_notebook
-from audit_lib.store.locate import packaged_notebooks
 
 Say = Callable[[str], None]
 _PROGRESS_SECONDS = 10
 _START_SECONDS = 300
-# The first notebooks are over sooner than a kernel starts.
-_STARTED_AT_ONCE = 3
-# After each small product OpenBLAS keeps every core busy waiting for the next, which starves other kernels.
+# After each small product OpenBLAS keeps every core busy waiting for the next, which starves other jobs.
 _NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4"}
-# Modules live as long as the kernel, so the garbage collector need not search them, now or at exit.
-_WHILE_WAITING = """
-import atexit, gc
-atexit.register(gc.freeze)
-gc.disable()
-try:
-    exec({imports!r})
-finally:
-    gc.freeze()
-    gc.enable()
-"""
 
 
 class CellFailed(Exception):
@@ -54,8 +40,6 @@ class OwnKernel(AsyncKernelManager):
     """Always this Python, whatever a user-level `python3` kernelspec says, and over private sockets."""
 
     last_client: Any = None
-    # The kernel before, which must have ended before this one's first cell.
-    follows: "OwnKernel | None" = None
 
     @property
     def kernel_spec(self) -> KernelSpec:
@@ -76,36 +60,12 @@ class OwnKernel(AsyncKernelManager):
         return self.last_client
 
 
-def kernels_for(series: Sequence[Path], env: Mapping[str, str]) -> Generator[OwnKernel, None, None]:
-    """A new kernel for each notebook, which ends when the next is asked for. Close this when done.
-
-    The next starts early, and imports on another core while the current notebook runs.
-    """
-    with ExitStack() as every:
-        kernels: list[OwnKernel] = []
-        for at in range(len(series)):
-            for notebook in series[len(kernels) : max(at + 2, _STARTED_AT_ONCE)]:
-                kernels.append(every.enter_context(_started(env, _imports(notebook))))
-            if at:
-                kernels[at].follows = kernels[at - 1]
-                # The interrupt goes to its whole process group, and so ends what its cells left running.
-                run_sync(kernels[at - 1].interrupt_kernel)()
-                run_sync(kernels[at - 1].request_shutdown)()
-            yield kernels[at]
-
-
-def _imports(notebook: Path) -> str:
-    """The imports of the packaged notebook of the same name. A user's own code never runs ahead."""
-    alike = [path for path in packaged_notebooks().rglob("*.ipynb") if path.name == notebook.name]
-    cells = read_notebook(alike[0]).cells if alike else []
-    imports = next((cell.source for cell in cells if cell.id == "imports"), "")
-    # From the third on they draw, and the workbook loads its plots only on first use.
-    return f"{imports}\nimport audit_lib.workbook.sections" if imports and notebook.name >= "03" else imports
-
-
 @contextmanager
-def _started(env: Mapping[str, str], imports: str = "") -> Iterator[OwnKernel]:
-    """Its temporary files go in a folder of ours, so that even a killed kernel leaves none."""
+def _started(env: Mapping[str, str]) -> Iterator[OwnKernel]:
+    """Its temporary files go in a folder of ours, so that even a killed kernel leaves none.
+
+    Shutting it down interrupts its whole process group, and so ends what its cells left running.
+    """
     # Socket paths must stay under 100 bytes, which a deep TMPDIR would break.
     short = None if len(tempfile.gettempdir()) < 50 else "/tmp"
     with (
@@ -113,11 +73,8 @@ def _started(env: Mapping[str, str], imports: str = "") -> Iterator[OwnKernel]:
         tempfile.TemporaryDirectory(prefix="bias-audit-", ignore_cleanup_errors=True) as scratch,
     ):
         kernel = OwnKernel(transport="ipc", ip=f"{sockets}/kernel", connection_file=f"{sockets}/kernel.json")
-        # A namespace of its own leaves no name in the notebook's.
-        ahead = f"--IPKernelApp.code_to_run=exec({_WHILE_WAITING.format(imports=imports)!r}, dict())"
-        variables = {**_NO_SPINNING, **os.environ, **env, "TMPDIR": scratch}
         try:
-            run_sync(kernel.start_kernel)(env=variables, extra_arguments=[ahead])
+            run_sync(kernel.start_kernel)(env={**_NO_SPINNING, **os.environ, **env, "TMPDIR": scratch})
             yield kernel
         finally:
             if kernel.has_kernel:
@@ -135,7 +92,7 @@ def execute(
     *,
     timeout: int,
     say: Say,
-    kernel: OwnKernel | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> None:
     """Write the executed notebook to `target` whatever happens. Raise CellFailed unless every cell ran."""
     notebook = read_notebook(source)
@@ -143,10 +100,8 @@ def execute(
     under_way: list[nbformat.NotebookNode] = []
     target.unlink(missing_ok=True)
 
-    async def connected(notebook: nbformat.NotebookNode) -> None:
+    def connected(notebook: nbformat.NotebookNode) -> None:
         under_way.append(notebook)
-        if kernel and kernel.follows:
-            await kernel.follows.finish_shutdown(pollinterval=0.02)
 
     def started(cell: Any, cell_index: int) -> None:
         nonlocal cell_id
@@ -156,7 +111,7 @@ def execute(
         say(f"      {seconds:.0f} s, in cell {cell_id}")
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    with nullcontext(kernel) if kernel else _started({}) as manager, ticking(tick, every=_PROGRESS_SECONDS):
+    with _started(env or {}) as manager, ticking(tick, every=_PROGRESS_SECONDS):
         try:
             executed = papermill.execute_notebook(
                 notebook,

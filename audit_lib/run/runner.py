@@ -1,9 +1,7 @@
 """Execute a series of notebooks into a new run folder."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from importlib import import_module
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ from audit_lib.report.pages import write_pages
 from audit_lib.run.drafts import RUNNING
 from audit_lib.run.gate import judge_run, save_summary
 from audit_lib.run.history import earlier_due_dates
-from audit_lib.run.kernel import CellFailed, OwnKernel, Say, execute, kernels_for
+from audit_lib.run.kernel import CellFailed, Say, execute
 from audit_lib.run.notebooks import preflight, saved_digest, saved_parameters
 from audit_lib.run.publish import save_card_and_incident, send_out
 from audit_lib.run.steps import Step, changed, record_steps, stamps, stored_steps
@@ -86,24 +84,20 @@ def _failure_recorded(run: Run) -> Iterator[None]:
 
 def execute_series(run: Run, series: list[Path], say: Say) -> None:
     (run.folder / "notebooks").mkdir(exist_ok=True)
-    kernels = kernels_for(series, {RUNNING: str(run.folder.resolve())})
-    with closing(kernels), ThreadPoolExecutor(1) as meanwhile:
-        for number, notebook in enumerate(series, 1):
-            say(f"[{number}/{len(series)}] {notebook.stem}")
-            if number == len(series):  # No kernel is left to start, and the pages come next.
-                meanwhile.submit(import_module, "nbconvert.exporters")
-            before, saved = stamps(run), notebook.stat().st_mtime_ns
-            code = saved_digest(notebook)
-            _execute(run, notebook, next(kernels), say)
-            step = Step(notebook.stem, changed(before, stamps(run)), code, saved)
-            record_steps(run, [*stored_steps(run), step])
+    for number, notebook in enumerate(series, 1):
+        say(f"[{number}/{len(series)}] {notebook.stem}")
+        before, saved, code = stamps(run), notebook.stat().st_mtime_ns, saved_digest(notebook)
+        _execute(run, notebook, say)
+        step = Step(notebook.stem, changed(before, stamps(run)), code, saved)
+        record_steps(run, [*stored_steps(run), step])
 
 
-def _execute(run: Run, notebook: Path, kernel: OwnKernel, say: Say) -> None:
+def _execute(run: Run, notebook: Path, say: Say) -> None:
     target, parameters = run.folder / "notebooks" / notebook.name, {"run_folder": str(run.folder)}
     run.update_manifest(executing={"settings": repr(saved_parameters(notebook).settings)})
     try:
-        execute(notebook, target, parameters, timeout=run.params.timeout, say=say, kernel=kernel)
+        env = {RUNNING: str(run.folder.resolve())}
+        execute(notebook, target, parameters, timeout=run.params.timeout, say=say, env=env)
     except CellFailed as failure:
         run.update_manifest(failed_notebook=notebook.name, failed_cell=failure.cell)
         where = f"cell {failure.cell!r} of {target}"

@@ -19,6 +19,7 @@ from audit_lib.params.schema import Params
 from audit_lib.run.notebooks import saved_digest
 from audit_lib.store.folder import Run, create_run
 from audit_lib.store.locate import default_outputs
+from audit_lib.store.migration import FIRST_TWO_STEPS
 
 # When each file was written, by its path within the run. None is a file that is absent.
 Stamps = dict[str, int | None]
@@ -28,8 +29,6 @@ _SHARED = (
     *("metrics/cell_sizes.", "tables/cell_sizes.", "metrics/gate.", "tables/gate."),
 )
 _PAGES = ("notebooks/", "report.html")
-# A format 1 run does not say which notebook wrote what. These are the files of its first two.
-_FIRST_TWO = ("data/", "metrics/cell_sizes.", "metrics/scenario_mix.", "metrics/model.json")
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ def _copy(original: Run, run: Run, series: Sequence[Path]) -> None:
     wrote: dict[str, list[str]] = original.manifest.get("wrote", {})
     if not wrote:
         early = [notebook.stem for notebook in series if notebook.name < "03"]
-        kept = [name for name in found if name.startswith(_FIRST_TWO)]
+        kept = [name for name in found if name.startswith(FIRST_TWO_STEPS)]
         wrote = {name: [] for name in early} | dict.fromkeys(early[:1], kept)
     last = {file: notebook for notebook, files in wrote.items() for file in files}
     steps = []

@@ -33,7 +33,7 @@ _KEYWORDS = [key for key in (*MEASURE_KEYS, "waivers") if key not in ("gold", "p
 # Ignoring one of these would answer another question than the one that was asked.
 _DECISION_KEYS = (
     *("amount", "actual", "tiers", "multiclass", "rank", "list_id", "own_metrics", "twins", "swap"),
-    *("by", "stages", "time", "controls", "weight", "probabilities", "limits"),
+    *("by", "stages", "time", "controls", "weight", "probabilities"),
     *("filter", "log", "count", "bands", "coding", "strata", "missing", "metrics", "gate_on"),
     *("non_answers", "real_groups", "selected"),
     *("decision", "score", "threshold", "top_k", "top_share", "label", "outcome", "adverse", "features"),

@@ -21,7 +21,7 @@ from audit_lib.measure.views import RATE_FIGURES
 from audit_lib.params.schema import Params
 from audit_lib.privacy.disclosure import choose_hidden, hide_cells
 from audit_lib.privacy.marks import hidden_rates, marked, marks_of
-from audit_lib.privacy.protect import blank, hidden_note
+from audit_lib.privacy.protect import hidden_note, without_figures
 from audit_lib.spans.coverage import OUTCOMES, Coverage
 from audit_lib.spans.diagnosis import factors, lone_leaks, outcome_counts
 from audit_lib.spans.findings import data_findings
@@ -213,12 +213,12 @@ def hide_span_counts(report: FairnessReport, params: Params) -> FairnessReport:
         worst_group_leakage=None if report.worst_group in first else report.worst_group_leakage,
         missing_predictions=[],
         notes=(*report.notes, hidden_note(limit)),
-        rates=blank(rates),
-        totals=blank(totals),
-        comparisons=blank(marked(report.comparisons, hidden)),
-        data_gaps=blank(marked(report.data_gaps, hidden)),
-        outcomes=blank(outcomes),
-        factor_rates=blank(choose_hidden(kinds, limit)),
+        rates=without_figures(rates),
+        totals=without_figures(totals),
+        comparisons=without_figures(marked(report.comparisons, hidden)),
+        data_gaps=without_figures(marked(report.data_gaps, hidden)),
+        outcomes=without_figures(outcomes),
+        factor_rates=without_figures(choose_hidden(kinds, limit)),
         leaks=report.leaks.iloc[:0],
     )
 
@@ -226,7 +226,7 @@ def hide_span_counts(report: FairnessReport, params: Params) -> FairnessReport:
 def hide_like_for_like(table: pd.DataFrame, report: FairnessReport) -> pd.DataFrame:
     """Where any rate is hidden, keep each test's result and hide its figures."""
     hidden = _any_leakage(report.rates) or _any_leakage(report.factor_rates)
-    return blank(table.assign(hidden=True)) if hidden else table
+    return without_figures(table.assign(hidden=True)) if hidden else table
 
 
 def _any_leakage(rates: pd.DataFrame) -> bool:

@@ -31,7 +31,7 @@ from audit_lib.params.files import dump_params, load_params
 from audit_lib.params.schema import Params
 from audit_lib.privacy.marks import is_declared
 from audit_lib.privacy.own_tables import people_in, without_small_counts
-from audit_lib.privacy.protect import blank
+from audit_lib.privacy.protect import without_figures
 from audit_lib.store.migration import migrated_params, read_table
 from audit_lib.store.tables import read_parquet, write_parquet, write_table
 from audit_lib.tables import TABLES, flattened
@@ -206,7 +206,7 @@ class Run:
         """A table or Series without the figures that `hide_counts_under`, or its default, protects."""
         frame = pd.DataFrame(table) if isinstance(table, pd.Series) else table
         if is_declared(frame):
-            return blank(frame) if frame is table else table
+            return without_figures(frame) if frame is table else table
         shared = without_small_counts(frame, self.load("hidden"), self.load("rounded"), self.params)
         return shared if isinstance(table, pd.DataFrame) else shared.iloc[:, 0].rename(table.name)
 

@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from fractions import Fraction
@@ -45,6 +44,16 @@ _MOVED = {
 }
 _SIDES = ("group", "reference")
 _UNSTORED: dict[str, Any] = {"scale": "share", "past_critical": False, "segment_of": None}
+# What a column of causes or repairs holds where an earlier format lacks it. Any other holds NaN.
+_NOT_MADE: dict[str, Any] = {
+    **dict.fromkeys(
+        ("joint", "in_joint", "because", "predicts", "accounted_for", "treats_cause", "few"), False
+    ),
+    **dict.fromkeys(("decided", "finalist"), True),
+    "harm": "selection_gap",
+}
+# A format 1 run does not say which notebook wrote what. These are the files of its first two.
+FIRST_TWO_STEPS = ("data/", "metrics/cell_sizes.", "metrics/scenario_mix.", "metrics/model.json")
 # In a CSV file, the columns in which `01`, `NA` and `true` are labels.
 _TEXT = re.compile(
     r"(\w+_)?(attribute|group|reference|feature|scenario|slice|highest|lowest|version|sha256|stratum|category|id|label)"
@@ -130,7 +139,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "Interval": _interval,
     **dict.fromkeys(("list", "tuple", "dict"), _literal),
 }
-_BLANKS = {"NoneType": None, "NAType": pd.NA, "NaTType": pd.NaT, "float": math.nan, "str": ""}
+_MISSING = {"NoneType": None, "NAType": pd.NA, "NaTType": pd.NaT, "float": math.nan, "str": ""}
 
 
 def _restore(cells: list[str], description: Description) -> pd.Series:
@@ -139,9 +148,9 @@ def _restore(cells: list[str], description: Description) -> pd.Series:
         code_of = {_cell_text(category): code for code, category in enumerate(categories.tolist())}
         codes = [code_of[cell] if cell else code_of.get("", -1) for cell in cells]
         return pd.Series(pd.Categorical.from_codes(codes, categories, description["ordered"]))
-    filled, blank = (cycle(description.get(key, [])) for key in ("filled", "blank"))
+    filled, missing = (cycle(description.get(key, [])) for key in ("filled", "blank"))
     values = [
-        _PARSERS.get(next(filled, "str"), str)(cell) if cell else _BLANKS.get(next(blank, "float"))
+        _PARSERS.get(next(filled, "str"), str)(cell) if cell else _MISSING.get(next(missing, "float"))
         for cell in cells
     ]
     return pd.Series(values, dtype=description["dtype"])
@@ -217,19 +226,16 @@ def migrated_span_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFr
     }
 
 
-def diagnosis_from_format_1(stored: Diagnosis) -> Diagnosis:
-    """Tables that lack the later tests' columns, with those tests marked as not made."""
-    patterns, moves = stored.patterns, stored.neutralised
-    if len(patterns) and "basis" not in patterns:
-        patterns = patterns[patterns["pattern"] != "ranking"].replace(
-            {"pattern": {"threshold": "both_rates"}}
-        )
-        patterns = patterns.reindex(columns=list(dict.fromkeys([*COLUMNS["patterns"], *patterns])))
-    if len(moves) and "role" not in moves:
-        moves = moves.reindex(columns=list(dict.fromkeys([*COLUMNS["neutralised"], *moves]))).assign(
-            role=moves["drives"].map({True: "proxy", False: "idle"}),
-            joint=False,
-            in_joint=False,
-            because=False,
-        )
-    return replace(stored, patterns=patterns, neutralised=moves)
+def migrated_diagnosis(stored: dict[str, pd.DataFrame]) -> Diagnosis:
+    """The tables of causes and repairs with all of today's columns. A later test reads as not made."""
+    tables = {name: table for name, table in stored.items() if len(table)}
+    if "basis" not in tables.get("patterns", ["basis"]):
+        patterns = tables["patterns"].query("pattern != 'ranking'")
+        tables["patterns"] = patterns.replace({"pattern": {"threshold": "both_rates"}})
+    if "role" not in tables.get("neutralised", ["role"]):
+        moves = tables["neutralised"]
+        tables["neutralised"] = moves.assign(role=moves["drives"].map({True: "proxy", False: "idle"}))
+    for name, table in tables.items():
+        lacking = (column for column in COLUMNS[name] if column not in table)
+        tables[name] = table.assign(**{column: _NOT_MADE.get(column, math.nan) for column in lacking})
+    return Diagnosis(**stored | tables)

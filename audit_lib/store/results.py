@@ -9,7 +9,7 @@ from audit_lib.findings.record import Conclusion
 from audit_lib.measure.audit import FACTS, TABLES, Audit
 from audit_lib.measure.views import rates_from_views
 from audit_lib.store.folder import Run, read_json, write_json
-from audit_lib.store.migration import diagnosis_from_format_1, migrated_audit_tables
+from audit_lib.store.migration import migrated_audit_tables, migrated_diagnosis
 
 
 def save_audit(run: Run, audit: Audit) -> None:
@@ -37,7 +37,7 @@ def load_audit(run: Run) -> Audit:
 
 def load_diagnosis(run: Run) -> Diagnosis:
     names = [one.name for one in fields(Diagnosis) if one.name != "adjusted" or run.params.controls]
-    return diagnosis_from_format_1(Diagnosis(**{name: run.load(name) for name in names}))
+    return migrated_diagnosis({name: run.load(name) for name in names})
 
 
 def save_conclusion(run: Run, conclusion: Conclusion) -> None:

@@ -150,7 +150,7 @@ def test_a_stage_is_compared_within_a_segment_when_counts_are_hidden(hidden):
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [("by", ["site"]), ("time", "date"), ("weight", "w"), ("limits", {"statistical_parity": 0.05})],
+    [("by", ["site"]), ("time", "date"), ("weight", "w")],
 )
 def test_a_de_identification_audit_refuses_a_key_that_it_would_ignore(key, value):
     with pytest.raises(InputError, match=f"^{key} belongs to an audit of decisions"):
