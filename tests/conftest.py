@@ -1,4 +1,5 @@
 import fcntl
+import gc
 import os
 import subprocess
 import sys
@@ -18,6 +19,22 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# As the command does. By default the collector searches every imported library several times a second.
+gc.set_threshold(100_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes a whole file, so that its fixtures are made once.
+
+    Files with slow tests go first, so that no worker is left alone with one at the end.
+    """
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_jupyter_data(tmp_path_factory):
@@ -33,6 +50,15 @@ def small_forest(monkeypatch):
     from tests.support import with_few_trees
 
     with_few_trees(monkeypatch, 30)
+
+
+@pytest.fixture
+def no_kernels():
+    """For whole runs that are not about kernels, whose imports are half of a run's time."""
+    from tests.support import without_kernels
+
+    with without_kernels():
+        yield
 
 
 @pytest.fixture(scope="session")

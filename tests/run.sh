@@ -4,4 +4,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 bash "$root/scripts/setup.sh" test
 cd "$root"
-exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m "not slow" "$@"
+# The tests start hundreds of processes, and each would compile whatever has no bytecode.
+unset PYTHONDONTWRITEBYTECODE
+exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder \
+  -m "not slow" "$@"

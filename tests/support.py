@@ -1,27 +1,75 @@
-"""Tables and runs that several test modules share."""
+"""Tables and runs that several test modules share.
+
+Tests use `audit_lib`'s top-level names, the workbook, the command line, the service and the files of a run.
+The few internals that it takes to set up or open a run are imported here, and other modules get them here.
+"""
 
 import ast
 import html
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import nbformat
 import numpy as np
 import pandas as pd
 
 from audit_lib import workbook as wb
-from audit_lib.params.files import validated
+from audit_lib.cli.main import main
+from audit_lib.params.files import load_params, validated
 from audit_lib.params.schema import Params
+from audit_lib.run.gate import judge_run
 from audit_lib.run.notebooks import preflight
-from audit_lib.store.folder import Run, create_run
+from audit_lib.spans.suite import golden_documents
+from audit_lib.store.folder import Run, create_run, existing_run, file_hashes, finish
 from audit_lib.store.locate import notebook_series
 from audit_lib.store.results import load_conclusion
 
+# Passed on as they are.
+__all__ = [
+    "Params",
+    "create_run",
+    "existing_run",
+    "file_hashes",
+    "finish",
+    "golden_documents",
+    "load_params",
+    "main",
+]
+
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "audit_lib"]
+# Cells that only illustrate or confirm the audit, by notebook. No finding comes from them.
+ILLUSTRATIONS = {
+    "03_measure_gaps": {
+        *("metrics", "metric-frame", "wrongly-treated", "distributions", "gaps", "impact", "further"),
+        *("segments", "cross-check", "bootstrap", "curves", "roc", "calibration", "thresholds"),
+    },
+    "05_write_findings": {"rates", "curves"},
+}
+
+
+def params_of(**keys):
+    return validated(Params, keys)
+
+
+def example_keys(name, *settings):
+    """The keys of an example under `params/`, changed as by `--set`."""
+    return load_params(ROOT / f"params/{name}.yaml", list(settings)).model_dump()
+
+
+def new_run(outputs, **keys):
+    """A run in which no notebook has been executed yet."""
+    return create_run(params_of(**keys), outputs)
+
+
+def gate_of(run):
+    """What `--gate` says of a run that has its findings."""
+    return judge_run(run, load_conclusion(run))
 
 
 def bias_audit(*arguments, **options):
@@ -128,36 +176,62 @@ def visible_text(markup):
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", markup)).split())
 
 
-def work_through(folder, frame=None, **keys):
-    """Run the real notebooks' cells in this process, which spares five kernels and their imports."""
+def work_through(folder, frame=None, *, brief=False, **keys):
+    """Run the real notebooks' cells in this process, which spares five kernels and their imports.
+
+    `brief` leaves out the `ILLUSTRATIONS`.
+    """
     if frame is not None:
         frame.to_csv(folder / "people.csv", index=False)
         keys["data"] = str(folder / "people.csv")
-    params = validated(Params, keys)
+    params = params_of(**keys)
     preflight(params)
-    return run_cells(create_run(params, folder / "outputs"))
+    return run_cells(create_run(params, folder / "outputs"), brief=brief)
 
 
-def run_cells(run):
+def run_cells(run, *numbers, brief=False):
+    """Run the notebooks with these numbers, or all of them. No page may show a missing value as code does."""
     pages = {}
     for path in notebook_series(run.params):
-        names, shown = {}, []
-        for cell in nbformat.read(path, as_version=4).cells:
-            if cell.cell_type == "code":
-                *body, last = ast.parse(cell.source).body
-                if not isinstance(last, ast.Expr):
-                    body, last = [*body, last], ast.parse("None").body[0]
-                exec(compile(ast.Module(body, []), cell.id, "exec"), names)
-                result = eval(compile(ast.Expression(last.value), cell.id, "eval"), names)
-                shown.append(
-                    getattr(wb.show(result) if isinstance(result, pd.DataFrame) else result, "markup", "")
-                )
-                if cell.id == "parameters":
-                    names["run_folder"] = str(run.folder)
-        pages[path.stem] = "\n".join(shown)
-    worked = Worked(run, pages)
-    for page in pages.values():
-        assert not re.search(r"\b(nan|NaN|None|inf)\b(?! of the| was| claims)", visible_text(page)), (
-            re.search(r".{80}\b(nan|NaN|None|inf)\b.{40}", visible_text(page))
-        )
-    return worked
+        if not numbers or int(path.name[:2]) in numbers:
+            notebook = nbformat.read(path, as_version=4)
+            shown = _results(notebook, run, ILLUSTRATIONS.get(path.stem, ()) if brief else ())
+            pages[path.stem] = "\n".join(getattr(result, "markup", "") for _, result in shown)
+    for text in map(visible_text, pages.values()):
+        found = re.search(r"\b(nan|NaN|None|inf)\b(?! of the| was| claims)", text)
+        assert not found, text[max(found.start() - 80, 0) : found.end() + 40]
+    return Worked(run, pages)
+
+
+def _results(notebook, run, left_out=()):
+    """Each code cell, with the value of its last line."""
+    names = {}
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and cell.id not in left_out:
+            *body, last = ast.parse(cell.source).body
+            if not isinstance(last, ast.Expr):
+                body, last = [*body, last], ast.parse("None").body[0]
+            exec(compile(ast.Module(body, []), cell.id, "exec"), names)
+            result = eval(compile(ast.Expression(last.value), cell.id, "eval"), names)
+            yield cell, wb.show(result) if isinstance(result, pd.DataFrame) else result
+            if cell.id == "parameters":
+                names["run_folder"] = str(run.folder)
+
+
+@contextmanager
+def without_kernels():
+    """`main(["run", ...])`, `verify --rerun` and `audit` do all that they do, with cells in this process."""
+
+    def execute_series(run, series, say):
+        (run.folder / "notebooks").mkdir(exist_ok=True)
+        for path in series:
+            notebook = nbformat.read(path, as_version=4)
+            for cell, result in _results(notebook, run):
+                if hasattr(result, "_repr_html_"):
+                    cell.outputs = [
+                        nbformat.v4.new_output("display_data", {"text/html": result._repr_html_()})
+                    ]
+            nbformat.write(notebook, run.folder / "notebooks" / path.name)
+
+    with patch("audit_lib.run.runner.execute_series", execute_series):
+        yield

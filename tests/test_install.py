@@ -1,5 +1,6 @@
 """The ways in: a wheel, and the set-up script. Both fetch build tools, so they run only in CI."""
 
+import compileall
 import json
 import os
 import shutil
@@ -18,20 +19,34 @@ pytestmark = [
 ]
 
 
-def install(source, folder):
-    """Unpack its wheel under `site`, and give an empty folder to work in."""
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The wheel that pip builds from the git repository, or else from the folder, unpacked."""
+    folder = tmp_path_factory.mktemp("wheel")
+    source = f"git+{ROOT.as_uri()}" if (ROOT / ".git").exists() else ROOT
     subprocess.run(
         [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", folder, source], check=True
     )
     zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
-    (work := folder / "my work").mkdir()
-    return work
+    compileall.compile_dir(folder / "site", quiet=1)
+    return folder / "site"
 
 
-@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
-def test_an_install_from_git_gets_through_the_tutorial(tmp_path):
-    work = install(f"git+{ROOT.as_uri()}", tmp_path)
-    follow(ROOT / "docs/tutorial.md", work, ("sh", "python", "yaml"), PYTHONPATH=str(tmp_path / "site"))
+def test_a_wheel_brings_its_own_notebooks_and_default_params(site, tmp_path):
+    script = (
+        "from audit_lib.params.files import load_params\n"
+        "from audit_lib.store.locate import packaged_notebooks\n"
+        "print(packaged_notebooks(), load_params(None).annual_volume)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
+    assert said == f"{site / 'audit_lib/notebooks'} 18000\n"
+
+
+def test_an_install_from_git_gets_through_the_tutorial(site, tmp_path):
+    """It copies the notebooks with `init`, and edits one."""
+    (work := tmp_path / "my work").mkdir()
+    follow(ROOT / "docs/tutorial.md", work, ("sh", "python", "yaml"), PYTHONPATH=str(site))
     before, after = (
         json.loads((work / f"outputs/{run}/findings.json").read_text()) for run in ("before", "latest")
     )
@@ -39,30 +54,6 @@ def test_an_install_from_git_gets_through_the_tutorial(tmp_path):
     assert "postcode_band" in before["findings"][0]["features"]
     assert "was LogisticRegression" in (work / "outputs/before/report.html").read_text()
     assert "closed" in (work / "change.html").read_text().lower()
-
-
-def test_a_wheel_runs_edited_copies_of_its_notebooks_outside_the_checkout(tmp_path):
-    work = install(ROOT, tmp_path)
-    (work / "hires.csv").write_text("sex,hired\n" + "F,yes\nF,no\nF,no\nF,no\nM,yes\nM,no\n" * 100)
-
-    def installed(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-        return subprocess.check_output([sys.executable, *arguments], cwd=work, env=environment, text=True)
-
-    where = "from audit_lib.store.locate import packaged_notebooks as where; print(where())"
-    assert installed("-c", where).strip() == str(tmp_path / "site/audit_lib/notebooks")
-    default = "from audit_lib.params.files import load_params; print(load_params(None).annual_volume)"
-    assert installed("-c", default).strip() == "18000"
-    installed("-m", "audit_lib", "init", "hires.csv")
-    path = work / "notebooks/05_write_findings.ipynb"
-    notebook = json.loads(path.read_text())
-    notebook["cells"].append(
-        {"cell_type": "markdown", "id": "mine", "metadata": {}, "source": "My own words."}
-    )
-    path.write_text(json.dumps(notebook))
-    installed("-m", "audit_lib", "run", "hires.yaml")
-    report = (work / "outputs/latest/report.html").read_text()
-    assert ("My own words." in report, "0.500 times" in report) == (True, True)
 
 
 def test_set_up_resumes_after_an_interruption_and_does_not_repeat(tmp_path):

@@ -2,15 +2,15 @@
 
 import pytest
 
+from audit_lib import InputError
 from audit_lib.api import check_with
-from audit_lib.errors import InputError, RunFailed, room_to_write
-from audit_lib.params.files import validated
-from audit_lib.params.schema import Params
+from audit_lib.errors import RunFailed, room_to_write
+from tests.support import Params, params_of
 
 
 def test_a_key_outside_its_section_is_sent_there():
     with pytest.raises(InputError, match="Put it under `endpoint:`"):
-        validated(Params, {"batch_rows": 10})
+        params_of(batch_rows=10)
 
 
 def test_a_check_of_a_model_is_sent_to_a_run():

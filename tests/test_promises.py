@@ -6,13 +6,11 @@ import shutil
 import pytest
 
 import audit_lib
-from audit_lib.cli.main import main
-from audit_lib.params.files import load_params
 from audit_lib.service.evaluation import evaluations, result_of
 from audit_lib.spans.saved import load_report
-from audit_lib.store.folder import FORMAT_VERSION, existing_run
+from audit_lib.store.folder import FORMAT_VERSION
 from audit_lib.store.results import load_audit, load_conclusion
-from tests.support import ROOT, one
+from tests.support import ROOT, existing_run, load_params, main, one
 
 FORMATS = [ROOT / "tests" / "formats" / str(version) for version in range(1, FORMAT_VERSION + 1)]
 

@@ -4,8 +4,7 @@ import sys
 
 import pytest
 
-from audit_lib.cli.main import main
-from tests.support import ROOT, confusion_rows
+from tests.support import ROOT, confusion_rows, main
 
 FLAGS = ["--groups", "g", "--label", "y", "--decision", "p", "--count", "n"]
 FIELDS = {

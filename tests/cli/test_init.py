@@ -6,8 +6,7 @@ import pytest
 import yaml
 
 import audit_lib
-from audit_lib.cli.main import main
-from tests.support import ROOT, one
+from tests.support import ROOT, main, one
 
 ROWS = np.arange(120)
 SEX = np.where(ROWS % 2, "F", "M")

@@ -3,8 +3,7 @@
 import pytest
 
 import audit_lib
-from audit_lib.cli.main import main
-from tests.support import one
+from tests.support import main, one
 
 KEYS = {"groups": "sex", "count": "n"}
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from audit_lib import InputError, check
-from audit_lib.cli.main import main
 from tests.data.databases import PASSWORD, load_postgres, postgres_server
+from tests.support import main
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("databases")]
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit_lib.cli.main import main
-from audit_lib.errors import InputError
+from audit_lib import InputError
+from tests.support import main
 
 PLAIN = "code,g,p\n01,NA,1\n02,Zoë,0\n03,None,1\n"
 EXPECTED = {"code": ["01", "02", "03"], "g": ["NA", "Zoë", "None"], "p": ["1", "0", "1"]}

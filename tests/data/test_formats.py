@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from audit_lib import check
+from audit_lib import InputError, check
 from audit_lib.data.table import columns_named
-from audit_lib.errors import InputError
-from audit_lib.params.schema import Params
+from tests.support import Params
 
 COLUMNS = {"g": ["01", "NA", None], "p": ["1", "0", "1"]}
 RECORDS = [{"g": "01", "p": 1}, {"g": "NA", "p": 0}, {"p": 1}]

@@ -115,7 +115,7 @@ def test_codes_that_share_a_label_are_warned_of(tmp_path, opened):
 @pytest.mark.parametrize(
     ("kind", "verdict"), [(None, "cannot_say"), ("number", "do_not_deploy"), ("text", "no_gap_found")]
 )
-def test_a_model_that_may_expect_codes_is_not_passed_on_labels(tmp_path, kind, verdict):
+def test_a_model_that_may_expect_codes_is_not_passed_on_labels(tmp_path, small_forest, kind, verdict):
     (tmp_path / "rule.py").write_text("def hire(rows):\n    return (rows['job'] == 2) | (rows['test'] > 0)\n")
     frame = pd.DataFrame({"sex": [1.0, 2] * 2000, "job": [1.0, 2] * 2000, "test": [0.0, 0, 1, 1] * 1000})
     path = spss(tmp_path / "a.sav", frame, variable_value_labels={"job": {1: "Clerk", 2: "Manager"}})
@@ -124,7 +124,7 @@ def test_a_model_that_may_expect_codes_is_not_passed_on_labels(tmp_path, kind, v
         "features": ["job", "test"],
         "types": {"job": kind} if kind else {},
     }
-    worked = work_through(tmp_path, data=str(path), groups=["sex"], **keys)
+    worked = work_through(tmp_path, brief=True, data=str(path), groups=["sex"], **keys)
     assert worked.conclusion.verdict == verdict
     assert ("may expect the codes" in worked.report) == (kind is None)
 

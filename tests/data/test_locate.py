@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 from pyarrow import fs
 
-from audit_lib import check
+from audit_lib import InputError, check
 from audit_lib.data.engine import collect, fingerprint
-from audit_lib.errors import InputError
 
 
 @pytest.mark.parametrize("name", ["a[1].csv", "*.csv", "a?.csv", 'it\'s "x".csv', "a\\[1].csv", "p=9/a.csv"])

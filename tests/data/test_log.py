@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit_lib.errors import InputError
+from audit_lib import InputError
 
 DATA = "id,g\nk3,a\nk1,a\nk2,b\n"
 

@@ -4,16 +4,15 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
 from audit_lib import workbook as wb
-from audit_lib.params.schema import Params
-from audit_lib.store.folder import create_run
-from tests.support import Worked
+from tests.support import Worked, new_run
 
 
 def decided(folder, people, **keys):
     """The run after notebooks 01 and 02."""
     people.to_csv(folder / "people.csv", index=False)
-    params = Params.model_validate({"data": str(folder / "people.csv"), "groups": ["sex"]} | keys)
-    return decide(create_run(params, folder / "outputs"))
+    return decide(
+        new_run(folder / "outputs", **{"data": str(folder / "people.csv"), "groups": ["sex"]} | keys)
+    )
 
 
 def decide(run):

@@ -9,11 +9,9 @@ from hypothesis import strategies as st
 import audit_lib
 from audit_lib.explain.estimates import CrossFit
 from audit_lib.findings.reasons import strata_sentence
-from audit_lib.params.files import validated
-from audit_lib.params.schema import Params
 from benchmarks.causes import diagnosed
 from benchmarks.families import Invented
-from tests.support import messy_people, one, selection_rows, work_through
+from tests.support import messy_people, one, params_of, selection_rows, work_through
 
 
 def applicants(effect, *, rows=6000, seed=0):
@@ -63,7 +61,9 @@ def test_a_control_that_states_the_group_leaves_nobody_to_compare():
 def test_the_report_puts_raw_beside_adjusted(tmp_path, effect, adverse, reading):
     people = applicants(effect, rows=10_000)
     keys = {"groups": ["g"], "decision": "d", "controls": ["income", "office"], "adverse": adverse}
-    worked = work_through(tmp_path, people, **keys, justified={"income": "It sets what <b> can repay"})
+    worked = work_through(
+        tmp_path, people, brief=True, **keys, justified={"income": "It sets what <b> can repay"}
+    )
     row, rates = one(worked.run.load("adjusted")), people.groupby("g")["d"].mean()
     assert (row.group, row.reference, row.reading) == ("b", "a", reading)
     assert row.difference == pytest.approx(effect, abs=0.03)
@@ -93,7 +93,7 @@ def test_strata_that_keep_few_people_never_vanish():
 )
 def test_keys_that_cannot_be_meant_are_refused(keys, message):
     with pytest.raises(audit_lib.InputError, match=message):
-        validated(Params, {"groups": ["g"], "decision": "d", **keys})
+        params_of(groups=["g"], decision="d", **keys)
 
 
 def test_a_control_that_is_no_column_is_named(tmp_path):

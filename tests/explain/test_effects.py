@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 from audit_lib.data.numbers import matching_threshold
 from audit_lib.explain.effects import Effect, auc_effect, keeps_performance, keeps_selection
-from audit_lib.params.schema import Params
 from audit_lib.report.plots.causes import frontier, plot_frontier
+from tests.support import Params
 
 
 def test_a_change_in_auc_is_scikit_learns_and_its_error_is_how_far_it_varies():

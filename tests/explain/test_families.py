@@ -11,12 +11,11 @@ from sklearn.metrics import roc_auc_score
 
 from audit_lib.findings.record import finalised
 from audit_lib.measure.verdicts import FAILING
-from audit_lib.params.schema import Params
 from benchmarks import causes
 from benchmarks.causes import named
 from benchmarks.families import FAMILIES, WEAK, Invented
 from tests.explain.steps import examined
-from tests.support import one
+from tests.support import Params, one
 
 
 def invented(family):

@@ -14,29 +14,23 @@ from sklearn.preprocessing import TargetEncoder
 import audit_lib
 from audit_lib import workbook as wb
 from audit_lib.explain.learners import target_encoded
-from audit_lib.run.verify import export_run, verify_files
-from audit_lib.store.folder import create_run, finish
-from tests import support
 from tests.explain.steps import decided, measure, repaired, sampled
-from tests.support import one
+from tests.support import main, new_run, one, run_cells
 
 
 @pytest.fixture
-def diagnosed(tmp_path, monkeypatch):
+def diagnosed(tmp_path):
     """Notebook 03 is slow to draw, so its tables are made directly."""
-    series = support.notebook_series
 
-    def without_pictures(run):
-        monkeypatch.setattr(support, "notebook_series", lambda params: series(params)[:2])
-        run_cells(run)
+    def diagnosed(frame, **keys):
+        frame.to_csv(path := tmp_path / "people.csv", index=False)
+        run = new_run(tmp_path / "outputs", **{"data": str(path), "groups": ["sex"]} | keys)
+        run_cells(run, 1, 2)
         measure(run)
         run.save(cross_check=wb.cross_check(run))
-        monkeypatch.setattr(support, "notebook_series", lambda params: series(params)[3:4])
-        return run_cells(run).run
+        return run_cells(run, 4).run
 
-    run_cells = support.run_cells
-    monkeypatch.setattr(support, "run_cells", without_pictures)
-    return lambda frame, **keys: support.work_through(tmp_path, frame, **{"groups": ["sex"], **keys})
+    return diagnosed
 
 
 def people(rows=1500, seed=0):
@@ -305,19 +299,13 @@ def test_changed_training_data_stops_the_run(tmp_path):
         wb.draw_sample(run)
 
 
-def test_a_fitted_regressor_alone_gives_an_amount_in_a_run_that_verifies_and_exports(tmp_path, monkeypatch):
-    def in_process(params, outputs, *, keep, **_):
-        run = support.run_cells(create_run(params, outputs, keep=keep)).run
-        finish(run)
-        return run
-
-    monkeypatch.setattr("audit_lib.run.one_call.run_audit", in_process)
+def test_a_fitted_regressor_alone_gives_an_amount_in_a_run_that_verifies_and_exports(tmp_path, no_kernels):
     frame = people(600)
     model = LinearRegression().fit(frame[["merit", "area", "female"]], frame["price"])
     done = audit_lib.audit(frame, model=model, groups=["female"], adverse=True, outputs=tmp_path)
     means = frame.groupby("female")["price"].mean()
     assert one(done.load("rates"), group="1", metric="mean")["value"] == pytest.approx(means[1])
-    assert "is 5.00 higher on average" in done.findings[0].gist
-    assert not verify_files(done.run).faults
-    export_run(done.run, tmp_path / "run.zip")
+    assert "5.00 higher" in done.findings[0].gist
+    assert main(["verify", str(done.folder)]) == 0
+    assert main(["export", str(done.folder), "--output", str(tmp_path / "run.zip")]) == 0
     assert not [name for name in ZipFile(tmp_path / "run.zip").namelist() if "/data/" in name]

@@ -6,8 +6,8 @@ import pytest
 
 import audit_lib
 from audit_lib import workbook as wb
-from audit_lib.run.gate import judge_run
 from tests.explain.steps import examined
+from tests.support import gate_of
 
 KEYS = {"groups": ["sex"], "decision": "hired"}
 
@@ -43,7 +43,7 @@ def test_a_penalty_that_the_totals_hide_is_no_pass(tmp_path, monkeypatch, held, 
     assert (worked.conclusion.verdict, found.group, found.reference) == ("do_not_deploy", "women", "men")
     assert gap_in(found) == pytest.approx(15, abs=1)
     assert found.gist in worked.conclusion.summary
-    assert not judge_run(worked.run, worked.conclusion).passed
+    assert not gate_of(worked.run).passed
 
 
 def test_an_amount_that_the_totals_hide_is_no_pass(tmp_path):

@@ -69,7 +69,7 @@ def test_a_linear_model_with_sparse_coefficients_is_explained_by_calls(tmp_path)
 def test_label_bias_is_not_established_without_a_complete_outcome(tmp_path, outcome):
     people = messy_people().assign(paid=lambda frame: frame["paid"].where(frame["granted"] == 1))
     worked = work_through(
-        tmp_path, people, groups=["sex"], label="granted", outcome=outcome, features=["merit"]
+        tmp_path, people, brief=True, groups=["sex"], label="granted", outcome=outcome, features=["merit"]
     )
     finding = worked.kinds["label"]
     assert (finding.severity, "consistent with label bias" in finding.claim) == ("medium", True)

@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 import audit_lib
 from audit_lib import workbook as wb
 from tests.explain.steps import decided, measure
-from tests.support import ROOT, one, visible_text
+from tests.support import ROOT, main, one, visible_text
 
 
 def staff(rows=1200, gap=0.08, seed=0):
@@ -100,8 +100,9 @@ def test_equal_pay_gets_no_remedy(tmp_path):
     assert not run.data("raises.csv").exists()
 
 
-def test_the_example_asks_for_action_and_gives_both_gaps_and_the_cost(finished):
-    folder = finished("pay", ROOT / "params" / "pay.yaml")
+def test_the_example_asks_for_action_and_gives_both_gaps_and_the_cost(tmp_path, no_kernels):
+    assert main(["run", str(ROOT / "params" / "pay.yaml"), "--outputs", str(tmp_path)]) == 0
+    folder = tmp_path / "latest"
     report = visible_text((folder / "report.html").read_text())
     first_screen = report.partition("Contents")[0]
     assert '"verdict": "do_not_deploy"' in (folder / "findings.json").read_text()

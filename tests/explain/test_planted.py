@@ -7,7 +7,7 @@ from tests.support import one, work_through
 
 def planted(folder, **recipe):
     recipe = {"label_bias": 0, "proxy_shift": 0, **recipe}
-    return work_through(folder, data="synthetic", synthetic=recipe, groups=["group"])
+    return work_through(folder, brief=True, data="synthetic", synthetic=recipe, groups=["group"])
 
 
 def test_nothing_is_named_where_nothing_is_planted(tmp_path):

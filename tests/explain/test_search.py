@@ -14,12 +14,10 @@ from audit_lib import workbook as wb
 from audit_lib.explain.search import Focus, Search
 from audit_lib.findings.figures import Words
 from audit_lib.findings.repairs import repair_text
-from audit_lib.params.schema import Params
 from audit_lib.report.sections import repairs_section
 from audit_lib.run.compare import compare_runs
-from audit_lib.store.folder import finish
 from tests.explain.steps import examined, sampled
-from tests.support import one, visible_text, work_through
+from tests.support import Params, finish, one, visible_text, work_through
 
 FEATURES = ["merit", "pay", "zip"]
 AGAINST_B = Focus("g", "B", "A")
@@ -47,7 +45,9 @@ def searched(sample, focus=AGAINST_B):
 
 def test_a_biased_label_is_repaired_at_its_root_and_the_saved_model_passes_a_full_audit(tmp_path):
     keys = {"groups": ["g"], "features": FEATURES, "sample_rows": 6000}
-    first = work_through(tmp_path, applicants(6000, bias=1.2), label="granted", outcome="paid", **keys)
+    first = work_through(
+        tmp_path, applicants(6000, bias=1.2), brief=True, label="granted", outcome="paid", **keys
+    )
     verdicts = first.run.load("repair_verdicts")
     best = one(verdicts, pick="recommended")
     assert (best.repair, best.result, best.treats_cause) == ("Retrain on paid", "works", True)

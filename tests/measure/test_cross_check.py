@@ -4,12 +4,10 @@ import pytest
 
 from audit_lib.measure.cross_check import Disagreement, cross_check
 from audit_lib.metrics import METRICS
-from audit_lib.params.schema import Params
 from audit_lib.store.datasets import audited_table, sample_of
-from audit_lib.store.folder import create_run
 from audit_lib.workbook.dataset import keep_rows, read_rows
 from audit_lib.workbook.deciding import keep_decisions
-from tests.support import messy_people
+from tests.support import Params, create_run, messy_people
 
 
 def test_a_wrong_metric_stops_the_run(tmp_path, monkeypatch):

@@ -11,10 +11,9 @@ from audit_lib.data.scan import count_rows
 from audit_lib.explain.profile import score_bands
 from audit_lib.measure.audit import measure
 from audit_lib.params.decisions import CheckParams
-from audit_lib.params.schema import Params
 from audit_lib.privacy.marks import hidden_rates, is_small
 from audit_lib.privacy.own_tables import without_small_counts
-from tests.support import confusion_rows, one
+from tests.support import Params, confusion_rows, one
 
 KEYS = {"label": "y", "decision": "p", "count": "n"}
 BOXES = ["people", "selected", "tp", "fp", "fn", "tn"]

@@ -12,8 +12,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from audit_lib import InputError, check
-from audit_lib.cli.main import main
-from tests.support import one
+from tests.support import main, one
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

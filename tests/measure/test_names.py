@@ -1,7 +1,7 @@
 import pytest
 
 from audit_lib.findings.names import Names
-from audit_lib.params.schema import Params
+from tests.support import Params
 
 
 def names(**keys):

@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import audit_lib
+from tests.explain.steps import examined
 from tests.report.records.runs import make_run
 from tests.report.records.test_nyc_ll144 import categories
 from tests.support import confusion_rows, one, visible_text, work_through
@@ -145,7 +146,7 @@ def test_a_function_is_tested_at_the_cut_and_in_the_direction_of_the_logged_deci
     people["score"] = runpy.run_path(str(path))[function](people)
     people["approved"] = people.eval(f"score {cut}")
     keys = {"groups": "g", "features": "x,g", "decision": "approved", "score": "score"}
-    worked = work_through(tmp_path, people, model=f"{path}:{function}", **keys)
+    worked = examined(tmp_path, people, model=f"{path}:{function}", **keys)
     assert worked.run.facts("sample")["model_agreement"] == 1
     assert (worked.kinds["direct_use"].group, worked.conclusion.verdict) == ("F", "do_not_deploy")
 
@@ -166,9 +167,11 @@ def test_a_rejection_that_is_taken_as_favourable_is_told(keys, told):
     assert any("is named like a refusal" in warning for warning in warnings) == told
 
 
-def test_one_cut_on_a_risk_approves_the_safest(tmp_path):
+def test_one_cut_on_a_risk_approves_the_safest(tmp_path, small_forest):
     people = borrowers()
-    worked = work_through(tmp_path, people, groups="g", decision="approved", label="repaid", score="risk")
+    worked = work_through(
+        tmp_path, people, brief=True, groups="g", decision="approved", label="repaid", score="risk"
+    )
     assert (worked.kinds["gap"].mechanisms, worked.kinds["ranking"].group) == (["threshold"], "F")
     repaired = cloudpickle.loads(worked.run.data("repaired_model.pkl").read_bytes())
     approved = repaired.predict(people) == 1

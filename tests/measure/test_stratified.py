@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from audit_lib import check
-from audit_lib.cli.main import main
 from audit_lib.findings.reasons import strata_sentence
+from tests.support import main
 
 # Bickel, Hammel and O'Connell (1975): (admitted, rejected) in the six largest departments.
 BERKELEY = {

@@ -5,13 +5,10 @@ import pandas as pd
 import pytest
 
 from audit_lib import InputError, check
-from audit_lib.cli.main import main
 from audit_lib.findings.gather import workbook_findings
-from audit_lib.params.files import dump_params, load_params, validated
-from audit_lib.params.schema import Params
-from audit_lib.run.gate import judge_run
+from audit_lib.params.files import dump_params
 from tests.measure.test_twins import KEYS, pairs
-from tests.support import one, work_through
+from tests.support import gate_of, load_params, main, one, params_of, work_through
 
 NAMES = {"A": ["Ann", "Amy", "Ada", "Ava", "Aoife"], "B": ["Béa", "Bo", "Bree", "Blair", "B'Elanna"]}
 SWAP = {"column": "cv", "names": NAMES}
@@ -45,17 +42,14 @@ def model(penalised=(), by=0.1, noise=0.0):
     ],
 )
 def test_the_forms_that_people_write_mean_the_same_and_are_stored(swap, tmp_path):
-    params = validated(Params, {"swap": swap, "model": "http://localhost/score"})
+    params = params_of(swap=swap, model="http://localhost/score")
     assert (params.swap.names, params.groups, params.features) == (NAMES, ["race"], ["cv"])
     (tmp_path / "audit.yaml").write_text(dump_params(params), encoding="utf-8")
     assert load_params(tmp_path / "audit.yaml").swap == params.swap
 
 
 def test_the_shipped_names_cross_race_with_sex():
-    race, sex = (
-        validated(Params, {"swap": "cv", "groups": key, "model": "m:f"}).swap.names
-        for key in ("race", "gender")
-    )
+    race, sex = (params_of(swap="cv", groups=key, model="m:f").swap.names for key in ("race", "gender"))
     assert {len(set(first) & set(second)) for first in race.values() for second in sex.values()} == {6}
 
 
@@ -133,7 +127,7 @@ def test_a_run_finds_direct_use_and_shares_no_text(tmp_path):
     finding = worked.kinds["direct_use"]
     assert (finding.group, finding.severity, worked.conclusion.verdict) == ("B", "critical", "do_not_deploy")
     assert "200 20 0 −10.0" in worked.report
-    assert not judge_run(worked.run, worked.conclusion).passed
+    assert not gate_of(worked.run).passed
     folder = worked.run.folder
     shared = [path for path in folder.rglob("*.*") if path.relative_to(folder).parts[0] != "data"]
     assert "twins.csv" in [path.name for path in shared]
@@ -151,7 +145,7 @@ def test_a_run_finds_direct_use_and_shares_no_text(tmp_path):
 )
 def test_twins_are_one_finding_in_the_readers_words(keys, severity, said):
     frame = pairs(1362, 1497, 138, 3)
-    params = validated(Params, KEYS | keys)
+    params = params_of(**KEYS | keys)
     hidden = {key: keys[key] for key in keys.keys() & {"hide_counts_under"}}
     (finding,) = workbook_findings(check(frame, **KEYS, **hidden), params)
     assert (finding.kind, finding.severity, finding.group) == ("direct_use", severity, "B")

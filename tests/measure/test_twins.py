@@ -11,14 +11,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from audit_lib import InputError, check
-from audit_lib.cli.main import main
 from audit_lib.data.open import open_table
 from audit_lib.data.scan import count_rows
 from audit_lib.measure.audit import measure
 from audit_lib.measure.matched_pairs import Paired
 from audit_lib.params.decisions import CheckParams
 from audit_lib.params.files import validated
-from tests.support import one
+from tests.support import main, one
 
 KEYS = {"groups": ["race"], "twins": "pair", "decision": "called"}
 

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from audit_lib import InputError, check
 from audit_lib.findings.gather import workbook_findings
-from audit_lib.params.schema import Params
-from tests.support import one, selection_rows
+from tests.support import Params, one, selection_rows
 
 COUNTED = {"groups": ["g"], "decision": "p", "count": "n"}
 

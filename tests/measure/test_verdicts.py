@@ -12,9 +12,8 @@ from audit_lib.findings.gate import judge
 from audit_lib.findings.reasons import held_back
 from audit_lib.measure.variance import areas
 from audit_lib.params.decisions import CheckParams
-from audit_lib.params.schema import Params
 from audit_lib.service.answer import answer
-from tests.support import confusion_rows, one, selection_rows
+from tests.support import Params, confusion_rows, one, selection_rows
 
 KEYS = {"groups": "g", "decision": "p", "count": "n"}
 PARAMS = CheckParams.model_validate(KEYS)

@@ -6,9 +6,8 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 import audit_lib
 from audit_lib import workbook as wb
-from audit_lib.store.folder import create_run
 from tests.explain.steps import decide
-from tests.support import run_cells, with_few_trees
+from tests.support import create_run, run_cells, with_few_trees
 
 # None of these calls the model.
 UNTESTED = ("cross_check", "bootstrap", "label_effects", "gap_patterns", "uneven_blanks", "hidden_slices")

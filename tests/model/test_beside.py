@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from audit_lib.errors import InputError
+from audit_lib import InputError
 from audit_lib.model.answers import Scorer
-from audit_lib.params.schema import Params
-from audit_lib.run.gate import judge_run
 from tests.explain.steps import examined
+from tests.support import Params, gate_of
 
 SCORE = np.linspace(0.01, 0.99, 200)
 ROWS = pd.DataFrame({"x": SCORE, "part_time": [0, 1] * 100, "high": SCORE > 0.8})
@@ -84,4 +83,4 @@ def test_a_doubt_stops_a_pass_and_fails_the_gate(tmp_path):
     people = pd.concat([ROWS] * 20).assign(sex=lambda rows: rows["part_time"].map({0: "M", 1: "F"}))
     worked = examined(tmp_path, people, groups="sex", features="x,part_time", model=f"{path}:predict")
     assert worked.conclusion.verdict == "cannot_say"
-    assert "also returns “approved”" in " ".join(judge_run(worked.run, worked.conclusion).reasons)
+    assert "also returns “approved”" in " ".join(gate_of(worked.run).reasons)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from audit_lib.errors import InputError
+from audit_lib import InputError
 from audit_lib.model.load import load_model
-from audit_lib.params.schema import Params
-from tests.support import work_through
+from tests.support import Params, work_through
 
 ROWS = pd.DataFrame({"x": [0.1, 0.2, 0.3, 0.4, 0.5], "job": ["é", np.nan, "a", "b", "c"]})
 

@@ -3,10 +3,9 @@ import sys
 import pandas as pd
 import pytest
 
-from audit_lib.errors import InputError
+from audit_lib import InputError
 from audit_lib.model.load import load_model
-from audit_lib.params.files import load_params
-from audit_lib.params.schema import Params
+from tests.support import Params, load_params
 
 ROWS = pd.DataFrame({"x": [0.25, 0.75, 0.5], "other": 1}, index=[7, 3, 5])
 

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 import requests
 
-from audit_lib.errors import InputError
+from audit_lib import InputError
 from audit_lib.model.load import load_model
-from audit_lib.params.files import load_params
 from tests.model.zoo import applicants
 from tests.service.processes import OFFLINE, environment, eventually, free_ports, program, running
+from tests.support import load_params
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("mlflow models")]
 

@@ -1,7 +1,9 @@
 """From a notebook of the user's own: `audit`, arrays, `assert_passes` and the scorer."""
 
 import json
+import os
 import shutil
+import sys
 import zipfile
 
 import nbformat
@@ -10,17 +12,16 @@ import pandas as pd
 import pytest
 import sklearn
 from fairlearn.metrics import MetricFrame, demographic_parity_ratio, true_positive_rate
+from nbclient import NotebookClient
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import Pipeline
 
 import audit_lib
-from audit_lib.cli.main import main
-from audit_lib.errors import InputError
-from audit_lib.run.kernel import execute
-from audit_lib.store.folder import file_hashes
+from audit_lib import InputError
 from tests.model.zoo import NUMBERS, applicants
+from tests.support import file_hashes, main
 
 IN_A_NOTEBOOK = """
 import audit_lib, pandas as pd
@@ -37,12 +38,17 @@ result
 
 
 @pytest.mark.slow
-def test_a_closure_in_a_running_kernel_gives_a_run_like_any_other(tmp_path, monkeypatch, capsys):
+def test_a_closure_in_a_running_kernel_gives_a_run_like_any_other(tmp_path, monkeypatch, capsys, no_kernels):
     applicants().to_parquet(tmp_path / "applicants.parquet")
     cells = [nbformat.v4.new_code_cell(code) for code in (f"here = {str(tmp_path)!r}", IN_A_NOTEBOOK)]
-    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "mine.ipynb")
-    execute(tmp_path / "mine.ipynb", tmp_path / "ran.ipynb", {}, timeout=900, say=print)
-    shown = nbformat.read(tmp_path / "ran.ipynb", 4).cells[-1].outputs[-1].data["text/html"]
+    monkeypatch.setenv("PATH", os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
+    shown = (
+        NotebookClient(nbformat.v4.new_notebook(cells=cells), timeout=900)
+        .execute()
+        .cells[-1]
+        .outputs[-1]
+        .data["text/html"]
+    )
     assert 'class="verdict do_not_deploy"' in shown
 
     folder, frame = shutil.move((tmp_path / "latest").resolve(), tmp_path / "moved"), applicants().head(400)

@@ -13,15 +13,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
+from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.errors import InputError
 from audit_lib.explain.search import Focus
 from audit_lib.model.estimator import as_model
 from audit_lib.model.refit import refitter
-from audit_lib.params.schema import Params
 from audit_lib.store.datasets import sample_of, stored_table
 from tests.explain.steps import measure
 from tests.model.zoo import NUMBERS, ZOO, applicants, catboost, lightgbm, xgboost
+from tests.support import Params
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:sklearn", "ignore:The argument 'eval_set'")
 

@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
 
-from audit_lib.errors import InputError
+from audit_lib import InputError
 from audit_lib.model.load import load_model
-from audit_lib.params.schema import Params
+from tests.support import Params
 
 X = pd.DataFrame({"a": np.arange(20.0), "b": np.arange(20.0) % 3})
 HIGH = X["a"].to_numpy() >= 10

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit_lib.errors import InputError
-from audit_lib.params.files import dump_params, load_params
-from audit_lib.params.schema import Params
+from audit_lib import InputError
+from audit_lib.params.files import dump_params
+from tests.support import Params, load_params
 
 TEXT = (
     "title: Zürich\ngroups: [country, zip]\nreference:\n  country: NO\n  zip: 02134\nmissing: [NULL, 010]\n"

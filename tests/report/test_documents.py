@@ -6,8 +6,7 @@ import zipfile
 import pytest
 from bs4 import BeautifulSoup
 
-from audit_lib.cli.main import main
-from tests.support import ROOT
+from tests.support import ROOT, main
 
 docx = pytest.importorskip("docx")
 pytestmark = pytest.mark.slow

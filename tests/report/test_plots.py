@@ -6,11 +6,9 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from audit_lib import check, fairness_report
+from audit_lib import InputError, check, fairness_report
 from audit_lib import workbook as wb
-from audit_lib.errors import InputError
-from audit_lib.params.schema import Params
-from audit_lib.spans.suite import golden_documents
+from tests.support import Params, golden_documents
 
 PARAMS = Params(data="d.csv", groups=["sex", "age"], decision="hired", label="good")
 

@@ -9,10 +9,9 @@ import pytest
 import audit_lib
 from audit_lib import workbook as wb
 from audit_lib.api import check_with
-from audit_lib.cli.main import main
 from audit_lib.params.decisions import CheckParams
 from audit_lib.privacy.protect import hide_small_counts
-from tests.support import one, work_through
+from tests.support import main, one, work_through
 from tests.workbook.test_editing import opened
 
 pytestmark = pytest.mark.usefixtures("small_forest")

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from audit_lib.cli.main import main
 from audit_lib.run.compare import compare_runs, comparison_page
 from tests.report.records.runs import gap, make_run, people
+from tests.support import main
 
 # The new model hires 30 women whom the old one turned down, and turns down 5.
 CELLS = [

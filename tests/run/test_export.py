@@ -4,9 +4,8 @@ import zipfile
 import pandas as pd
 import pytest
 
-from audit_lib.cli.main import main
-from audit_lib.store.folder import existing_run, finish
 from tests.report.records.runs import make_run, selected
+from tests.support import existing_run, finish, main
 
 TABLE = selected(f=(100, 400), m=(200, 400))
 KEYS = {"groups": "sex", "decision": "hired", "frameworks": "eu_ai_act"}

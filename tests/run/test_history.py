@@ -4,9 +4,8 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from audit_lib.cli.main import main
 from tests.report.records.runs import gap, make_run, selected
-from tests.support import ROOT
+from tests.support import ROOT, main
 
 UNFAIR, FAIR = selected(f=(100, 400), m=(200, 400)), selected(f=(1000, 2000), m=(1000, 2000))
 FINDING = gap("sex", group="f", metric="selection_rate", title="<b>Fewer women</b>")

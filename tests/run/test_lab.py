@@ -7,16 +7,14 @@ import secrets
 import subprocess
 import sys
 import time
+from contextlib import chdir
 from urllib.parse import unquote, urlparse
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from audit_lib.cli.init import init
-from audit_lib.store.folder import Run
 from tests.report.test_browser import CHROMIUM
-from tests.run.test_live import FOREST
-from tests.support import messy_people
+from tests.support import edit_cell, existing_run, main, messy_people
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="no Chromium on PATH or in CHROMIUM")]
 
@@ -26,6 +24,7 @@ OFFLINE = {
     "extension_manager": "readonly",
     "expose_app_in_browser": "True",
 }
+BAYES = "__import__('sklearn.naive_bayes').naive_bayes.GaussianNB()"
 # The kernel is done when every code cell has its number, or one has failed.
 FINISHED = """() => {
   const notebook = jupyterapp.shell.currentWidget.content.model.toJSON();
@@ -92,7 +91,9 @@ class Lab:
 
     @property
     def draft(self):
-        return Run((self.folder / "notebooks" / self.shown(".open-run dd").nth(2).text_content()).resolve())
+        return existing_run(
+            (self.folder / "notebooks" / self.shown(".open-run dd").nth(2).text_content()).resolve()
+        )
 
 
 @pytest.fixture
@@ -100,7 +101,15 @@ def lab(tmp_path):
     folder, home, token = tmp_path / "project", tmp_path / "jupyter", secrets.token_hex()
     folder.mkdir()
     messy_people(600).to_csv(folder / "mine.csv", index=False)
-    init("mine.csv", folder)
+    with chdir(folder):
+        assert main(["init", "mine.csv"]) == 0
+    # Notebook 04 is slow, and nothing here depends on the size of its forest.
+    edit_cell(
+        folder / "notebooks/04_diagnose_mechanisms.ipynb",
+        "probe-model",
+        "n_estimators=300",
+        "n_estimators=20",
+    )
     (folder / "mine.yaml").write_text(
         "data: mine.csv\ngroups: [sex]\nlabel: granted\nfeatures: [merit]\nnotebooks: notebooks\n"
     )
@@ -148,7 +157,7 @@ def lab(tmp_path):
         server.wait()
 
 
-def test_one_audit_from_init_to_the_report(lab, tmp_path):
+def test_one_audit_from_init_to_the_report(lab):
     lab.open("01")
     lab.edit("read", "applicants)", "applicants)\ndisplay(wb.to_frame(run, rows).head(20))")
     lab.run_all()
@@ -159,23 +168,38 @@ def test_one_audit_from_init_to_the_report(lab, tmp_path):
     kept = (lab.draft.folder / "notebooks/01_build_dataset.ipynb").read_text()
     assert "nurse" not in kept and "Cell sizes" in kept
 
-    # A model of the user's own is saved. A threshold is only run.
+    # The model is changed after a whole run, and only its own cells are run again.
     lab.open("02")
-    lab.edit(
-        "classifier",
-        "LogisticRegression(max_iter=1000)",
-        "__import__('sklearn.naive_bayes').naive_bayes.GaussianNB()",
-    )
-    lab.command("docmanager:save")
     lab.edit("parameters", "settings = {}", 'settings = {"threshold": 0.7}')
     lab.run_all()
+    lab.edit("classifier", "LogisticRegression(max_iter=1000)", BAYES)
+    lab.run("classifier", "model")
+    lab.open("03")
+    lab.run("parameters", "imports", "open-run")
+    assert "GaussianNB" in lab.status and "not saved" in lab.status
 
+    # The model is saved. The threshold is only run.
+    lab.open("02")
+    lab.run("close-run")
+    lab.edit("parameters", '{"threshold": 0.7}', "{}")
+    lab.command("docmanager:save")
+    lab.edit("parameters", "settings = {}", 'settings = {"threshold": 0.7}')
+
+    # Cells at the bottom are below `close_run`.
+    lab.open("03")
+    lab.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")
+    lab.add_at_bottom("run.save(mine=rates.head(2))")
+    lab.run_all()
     lab.open("05")
+    lab.add_at_bottom("""wb.say(f"My table has {len(run.load('mine'))} rows.")""")
+    lab.command("docmanager:save")
     lab.run_all()
     draft = lab.draft
     assert "threshold = 0.7 (run in 02_score_model, not saved)" in lab.status
     assert draft.facts("model")["threshold"] == 0.7
-    assert draft.provenance["model_version"].startswith("GaussianNB")
+    assert (
+        draft.provenance["model_version"].startswith("GaussianNB") and "LogisticRegression" not in lab.status
+    )
 
     # Outputs have the report's look in either theme, and JupyterLab keeps its own.
     for theme in ("Light", "Dark"):
@@ -189,8 +213,7 @@ def test_one_audit_from_init_to_the_report(lab, tmp_path):
         expect(lab.shown(".audit:has(.verdict)")).to_have_css("background-color", "rgb(255, 255, 255)")
         expect(lab.page.locator("body")).to_have_css("max-width", "none")
         for name in ("open-run", "verdict", "finding", "scroll"):
-            lab.shown(f".{name}:visible").first.evaluate("one => one.scrollIntoView({block: 'center'})")
-            lab.page.screenshot(path=tmp_path / f"{theme} {name}.png")
+            expect(lab.shown(f".{name}:visible").first).to_be_visible()
 
     links = lab.shown(".audit a[href*='/files/']").evaluate_all("all => all.map(a => a.href)")
     assert len(links) > 5
@@ -199,6 +222,7 @@ def test_one_audit_from_init_to_the_report(lab, tmp_path):
 
     report = (draft.folder / "report.html").read_text()
     assert report.count("<style") == 1
+    assert "GaussianNB" in report and "My table has 2 rows." in report
     for link in set(re.findall(r'<a href="([^#"][^"]*)"', report)):
         file, _, anchor = link.partition("#")
         assert not anchor or f'id="{anchor}"' in (draft.folder / file).read_text(), link
@@ -207,7 +231,6 @@ def test_one_audit_from_init_to_the_report(lab, tmp_path):
     lab.shown("a:text('Open the report')").click()
     opened = lab.page.frame_locator(".jp-HTMLViewer iframe")
     opened.locator(".verdict").wait_for()
-    lab.page.screenshot(path=tmp_path / "report.png")
     lab.open("05")
     lab.shown(".finding a[href*='/notebooks/0']").first.click()
     lab.page.frame_locator(".jp-HTMLViewer iframe >> nth=1").locator("main.notebook").wait_for()
@@ -219,29 +242,3 @@ def test_one_audit_from_init_to_the_report(lab, tmp_path):
     lab.open("05")
     lab.run("verdict")
     expect(lab.shown(".jp-OutputArea-output:has-text('again from the top')")).to_be_visible()
-
-
-def test_the_report_is_of_the_forest_and_has_the_cells_at_the_bottom(lab):
-    next(lab.folder.glob("notebooks/04_*")).unlink()  # It is slow, and this test reads nothing of it.
-    lab.open("02")
-    lab.run_all()
-    lab.edit("classifier", "LogisticRegression(max_iter=1000)", FOREST)
-    lab.run("classifier", "model")
-    lab.open("03")
-    lab.run_all()
-    assert "RandomForestClassifier" in lab.status
-    lab.open("02")
-    lab.run("close-run")
-    lab.command("docmanager:save")
-
-    lab.open("03")
-    lab.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")
-    lab.add_at_bottom("run.save(mine=rates.head(2))")
-    lab.run_all()
-    lab.open("05")
-    lab.add_at_bottom("""wb.say(f"My table has {len(run.load('mine'))} rows.")""")
-    lab.command("docmanager:save")
-    lab.run_all()
-    report = (lab.draft.folder / "report.html").read_text()
-    assert "RandomForestClassifier" in report and "LogisticRegression" not in lab.status
-    assert "My table has 2 rows." in report

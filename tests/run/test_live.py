@@ -10,9 +10,8 @@ import nbformat
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from audit_lib.store.folder import Run
 from tests.run.series import without_diagnosis
-from tests.support import visible_text
+from tests.support import existing_run, visible_text
 
 pytestmark = pytest.mark.slow
 
@@ -121,14 +120,14 @@ class Project:
     @property
     def draft(self):
         (manifest,) = self.root.glob("outputs/drafts/*/manifest.json")
-        return Run(manifest.parent)
+        return existing_run(manifest.parent)
 
     @property
     def report(self):
         return visible_text((self.draft.folder / "report.html").read_text())
 
 
-@pytest.fixture(params=[DECISIONS, SPANS], ids=["decisions", "spans"])
+@pytest.fixture
 def project(request, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
     with ExitStack() as kernels:
@@ -139,10 +138,12 @@ decisions_only = pytest.mark.parametrize("project", [DECISIONS], ids=["decisions
 spans_only = pytest.mark.parametrize("project", [SPANS], ids=["spans"], indirect=True)
 
 
+@spans_only
 def test_the_report_is_of_the_model_that_was_run_and_has_the_cells_below_close_run(project):
+    """test_lab.py does the same to the main series."""
     series, second, third = project.series, project.open("02"), project.open("03")
     second.edit(*series.model)
-    second.run_all(until="model" if series is DECISIONS else "predict")
+    second.run_all(until="predict")
     shown = third.run_all()
     assert series.name in shown and "02_" in shown and "code that is not saved" in shown
     assert "First running" not in shown
@@ -181,25 +182,7 @@ def test_results_from_before_a_change_of_settings_cannot_be_used(project):
 
 
 @decisions_only
-def test_a_model_that_is_saved_but_not_trained_replaces_the_stored_one(project):
-    second, third = project.open("02"), project.open("03")
-    second.run_all()
-    assert "LogisticRegression" in third.run_all(until="rates")
-    second.edit(*DECISIONS.model)
-    second.run("classifier", "close-run")
-    second.save()
-    with pytest.raises(Stopped, match="02_score_model has been changed or run again"):
-        third.run("rates")
-    assert DECISIONS.name in third.run_all(until="rates")
-
-    # The forest has no seed of its own, and decides alike when it is trained again on another kernel.
-    behind_the_scenes = project.draft.data("audited.parquet").read_bytes()
-    second.run_all()
-    assert project.draft.data("audited.parquet").read_bytes() == behind_the_scenes
-
-
-@decisions_only
-def test_a_half_run_notebook_is_run_as_saved_until_it_is_finished(project):
+def test_a_notebook_is_run_as_saved_until_its_own_results_are_complete(project):
     second, third = project.open("02"), project.open("03")
     second.edit(*DECISIONS.model)
     second.run_all(until="classifier")
@@ -207,6 +190,19 @@ def test_a_half_run_notebook_is_run_as_saved_until_it_is_finished(project):
     second.run("model", "close-run")
     second.save()
     assert DECISIONS.name in third.run_all(until="rates")
+
+    # A model that is saved, but not trained, replaces the stored one.
+    second.edit("classifier", FOREST, FOREST.replace("RandomForest", "ExtraTrees"))
+    second.run("classifier", "close-run")
+    second.save()
+    with pytest.raises(Stopped, match="02_score_model has been changed or run again"):
+        third.run("rates")
+    assert "ExtraTreesClassifier" in third.run_all(until="rates")
+
+    # The forest has no seed of its own, and decides alike when it is trained again on another kernel.
+    behind_the_scenes = project.draft.data("audited.parquet").read_bytes()
+    second.run_all()
+    assert project.draft.data("audited.parquet").read_bytes() == behind_the_scenes
 
 
 @decisions_only

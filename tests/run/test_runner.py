@@ -12,10 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import nbformat
 import pytest
 
-from audit_lib.cli.main import main
-from audit_lib.params.schema import Params
-from audit_lib.store.folder import Run, create_run
-from tests.support import COMMAND, ROOT, bias_audit
+from tests.support import COMMAND, ROOT, Params, bias_audit, create_run, existing_run, main
 
 CONCLUDE = """
 import json, pathlib
@@ -75,13 +72,13 @@ def under_way(tmp_path):
 def test_a_killed_runner_leaves_a_failed_run(tmp_path):
     process, _ = under_way(tmp_path)
     (folder,) = (tmp_path / "out").iterdir()
-    assert Run(folder).manifest["status"] == "running"
+    assert existing_run(folder).manifest["status"] == "running"
     # What a power cut would leave: no process that holds the lock, and none to rename the spare.
     cut_off = shutil.copytree(folder, tmp_path / "cut off")
     process.kill()
     process.communicate(timeout=90)
     assert json.loads((folder / "manifest.json").read_text())["status"] == "failed"
-    assert Run(cut_off).manifest["status"] == "failed"
+    assert existing_run(cut_off).manifest["status"] == "failed"
 
 
 def test_a_full_disk_gives_one_message_and_a_failed_run(tmp_path):

@@ -6,20 +6,20 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
+from unittest.mock import patch
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from papermill import PapermillExecutionError, execute_notebook
 
 from audit_lib import InputError
-from audit_lib.cli.main import main
-from audit_lib.params.schema import Params
+from audit_lib import workbook as wb
 from audit_lib.run import session
 from audit_lib.run.drafts import Frontend
-from audit_lib.run.session import open_run
-from audit_lib.store.folder import Run, create_run, file_hashes
 from tests.run.test_runner import CONCLUDE
-from tests.support import ROOT, edit_cell, one
+from tests.support import ROOT, Params, create_run, edit_cell, existing_run, file_hashes, main, one
 
 
 def papermill(notebook, folder, *arguments):
@@ -30,9 +30,16 @@ def papermill(notebook, folder, *arguments):
     )
 
 
+def executed(notebook, folder, **parameters):
+    """papermill as a library."""
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    with chdir(folder), patch.dict(os.environ, PATH=path):
+        execute_notebook(ROOT / "notebooks" / notebook, "out.ipynb", parameters, progress_bar=False)
+
+
 def only_draft(folder):
     (draft,) = (folder / "outputs/drafts").iterdir()
-    return Run(draft)
+    return existing_run(draft)
 
 
 @pytest.mark.slow
@@ -48,15 +55,14 @@ def test_a_later_notebook_with_a_params_file_runs_the_earlier_ones_first(tmp_pat
 
 @pytest.mark.slow
 def test_a_misspelt_parameter_is_an_error(tmp_path):
-    result = papermill("01_build_dataset.ipynb", tmp_path, "-p", "min_cuont", "50")
-    assert (result.returncode, "Did you mean 'min_count'" in result.stderr) == (1, True)
+    with pytest.raises(PapermillExecutionError, match="Did you mean 'min_count'"):
+        executed("01_build_dataset.ipynb", tmp_path, min_cuont=50)
 
 
 @pytest.mark.slow
 def test_working_against_an_earlier_run_leaves_it_unchanged(loans_run, tmp_path):
     before = file_hashes(loans_run)
-    result = papermill("05_write_findings.ipynb", tmp_path, "-p", "run_folder", loans_run)
-    assert result.returncode == 0, result.stderr
+    executed("05_write_findings.ipynb", tmp_path, run_folder=str(loans_run))
     assert file_hashes(loans_run) == before
     assert "label_bias" in (only_draft(tmp_path).folder / "findings.json").read_text()
     assert "Do not deploy" in (only_draft(tmp_path).folder / "report.html").read_text()
@@ -67,7 +73,7 @@ def test_working_against_an_earlier_run_leaves_it_unchanged(loans_run, tmp_path)
 
 def test_a_folder_that_is_no_run(tmp_path):
     with pytest.raises(InputError, match="not a run folder"):
-        open_run(str(tmp_path), "", {})
+        wb.open_run(str(tmp_path), "", {})
 
 
 @pytest.mark.slow
@@ -88,13 +94,14 @@ def test_a_notebook_with_no_file_is_known_by_what_it_reads_and_writes(tmp_path, 
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["1", "2"])
 def test_a_run_of_an_earlier_format_is_worked_on_from_its_stored_rows(tmp_path, monkeypatch, version):
     """Its source file is gone, so the first two notebooks must not run again."""
     monkeypatch.chdir(tmp_path)
     fourth = Frontend(ROOT / "notebooks/04_diagnose_mechanisms.ipynb")
     monkeypatch.setattr(session, "current_frontend", lambda: fourth)
-    run = open_run(str(ROOT / "tests/formats" / version / "run"), "", {})
+    run = wb.open_run(str(ROOT / "tests/formats" / version / "run"), "", {})
     assert [step["code"] for step in run.manifest["steps"][:2]] == [None, None]
     assert one(run.load("gaps"), attribute="group", metric="tpr").difference == -0.24
 
@@ -112,16 +119,16 @@ def test_code_that_another_s_run_names_needs_repeating(tmp_path, monkeypatch, st
     monkeypatch.chdir(tmp_path)
     own = create_run(Params(data="synthetic", **code), tmp_path / "mine", status=status)
     own.data("table.json").touch()
-    assert open_run(str(own.folder), "", {}).params == own.params
+    assert wb.open_run(str(own.folder), "", {}).params == own.params
     received = str(shutil.copytree(own.folder, tmp_path / "received"))
     with pytest.raises(InputError, match="If you trust whoever made it") as refusal:
-        open_run(received, "", {})
+        wb.open_run(received, "", {})
     settings = ast.literal_eval(re.search(r"settings = (\{.*\})", str(refusal.value))[1])
     assert settings == code
     if status != "running":
-        assert open_run(received, "", settings).params == own.params
+        assert wb.open_run(received, "", settings).params == own.params
         with pytest.raises(InputError, match="has its own params"):
-            open_run(received, "", settings | {"min_count": 5})
+            wb.open_run(received, "", settings | {"min_count": 5})
 
 
 @pytest.mark.slow
@@ -133,7 +140,7 @@ def test_the_runner_applies_saved_settings_and_a_rerun_keeps_to_the_recorded_one
     notebook.cells += [nbformat.v4.new_code_cell(source) for source in ("run", CONCLUDE)]
     nbformat.write(notebook, first)
     assert main(["run", "--set", f"notebooks={tmp_path / 'mine'}", "--outputs", str(tmp_path / "out")]) == 0
-    run, said = Run(tmp_path / "out/latest"), "synthetic.rows = 700 (saved in 01_build_dataset)"
+    run, said = existing_run(tmp_path / "out/latest"), "synthetic.rows = 700 (saved in 01_build_dataset)"
     report = (run.folder / "report.html").read_text()
     assert run.params.synthetic.rows == 700
     assert said in capsys.readouterr().err and said in report and str(tmp_path) not in report

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from audit_lib.cli.main import main
 from audit_lib.run.compare import compare_runs
-from audit_lib.store.folder import existing_run
 from tests.spans.runs import span_run
+from tests.support import existing_run, main
 
 
 @pytest.fixture

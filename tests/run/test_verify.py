@@ -6,13 +6,11 @@ import pytest
 import yaml
 
 from audit_lib.api import check_with
-from audit_lib.cli.main import main
 from audit_lib.data.engine import file_hash
-from audit_lib.params.files import load_params
-from audit_lib.store.folder import create_run, existing_run, finish
 from audit_lib.store.results import save_audit
 from tests.report.records.runs import make_run, selected
 from tests.run.series import without_diagnosis
+from tests.support import create_run, existing_run, finish, load_params, main
 
 TABLE, KEYS = selected(f=(100, 400), m=(200, 400)), {"groups": "sex", "decision": "hired"}
 
@@ -96,7 +94,9 @@ def test_a_rerun_catches_a_figure_changed_along_with_its_hash(evaluation, verify
 
 
 @pytest.mark.slow
-def test_a_whole_run_fails_its_gate_and_is_reproduced(tmp_path, monkeypatch, capsys, verify):
+def test_a_whole_run_fails_its_gate_and_is_reproduced(
+    tmp_path, monkeypatch, capsys, verify, no_kernels, small_forest
+):
     page, card = tmp_path / "summary.md", tmp_path / "card.md"
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(page))
     card.write_text("# Model\n")
@@ -115,8 +115,7 @@ def test_a_whole_run_fails_its_gate_and_is_reproduced(tmp_path, monkeypatch, cap
     assert {path.name for path in (tmp_path / "outputs").iterdir()} == {run.folder.name, "latest"}
 
 
-@pytest.mark.slow
-def test_a_run_of_protocol_1_reproduces_its_counts_and_says_why_not_the_rest(verify, tmp_path):
+def test_a_run_of_protocol_1_reproduces_its_counts_and_says_why_not_the_rest(verify, tmp_path, no_kernels):
     stored = Path(__file__).parents[1] / "formats" / "1"
     settings = [
         f"--set=data={stored / 'worked_example.csv'}",

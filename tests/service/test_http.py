@@ -7,11 +7,11 @@ from urllib.parse import urljoin
 import pytest
 import requests
 
-from audit_lib.cli.main import main
 from tests.run.publish.receiver import SECRET
 from tests.service.client import TOKEN, needs_extra, request_for
 from tests.service.processes import eventually
 from tests.service.tables import selecting
+from tests.support import main
 
 pytestmark = [needs_extra, pytest.mark.xdist_group("service")]
 

@@ -12,7 +12,7 @@ from tests.service.client import bias_audit, needs_extra, serving
 from tests.service.conftest import mlflow_server
 from tests.service.processes import eventually, free_ports
 
-pytestmark = [pytest.mark.slow, needs_extra, pytest.mark.xdist_group("registry")]
+pytestmark = [pytest.mark.slow, needs_extra, pytest.mark.xdist_group("registry and S3")]
 SECRET = "secret-of-the-registry"
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.run.series import without_diagnosis
 from tests.service.client import bias_audit, needs_extra, serving
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("s3")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("registry and S3")]
 COLUMNS = ("--groups", "gender", "--decision", "prediction")
 
 

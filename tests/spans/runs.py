@@ -4,9 +4,7 @@ import hashlib
 import json
 
 from audit_lib import workbook as wb
-from audit_lib.params.files import validated
-from audit_lib.params.schema import Params
-from audit_lib.store.folder import create_run, finish
+from tests.support import finish, new_run
 
 
 def span_run(folder, model, gold, own=(), **keys):
@@ -15,7 +13,8 @@ def span_run(folder, model, gold, own=(), **keys):
         text = json.dumps(gold)
         gold = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:8]}.json"
         gold.write_text(text)
-    run = create_run(params := validated(Params, {"gold": str(gold), **keys}), folder / "outputs")
+    run = new_run(folder / "outputs", gold=str(gold), **keys)
+    params = run.params
     coverage = wb.mask(run, model)
     rates = wb.rates(wb.count(run, coverage), params)
     wb.save_audit(run, coverage, rates, wb.compare(rates, params))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from audit_lib.cli.main import main
+from tests.support import main
 
 
 @pytest.fixture

@@ -7,9 +7,8 @@ import pytest
 
 from audit_lib import fairness_report
 from audit_lib import workbook as wb
-from audit_lib.spans.suite import golden_documents
 from tests.spans.runs import span_run
-from tests.support import visible_text
+from tests.support import golden_documents, visible_text
 
 SECTIONS = ("first_screen", "findings", "gate", "rates", "kinds", "not_audited", "method")
 

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from audit_lib import InputError, fairness_report
-from audit_lib.cli.main import main
-from audit_lib.spans.suite import golden_documents
+from tests.support import golden_documents, main
 
 NAMES = ["O", "B-PERSON", "I-PERSON"]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from audit_lib import InputError, fairness_report
-from audit_lib.spans.suite import golden_documents
+from tests.support import golden_documents
 
 TEXT = "See Zebulonq today."
 

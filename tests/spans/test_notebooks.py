@@ -8,11 +8,9 @@ import pytest
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.cli.main import main
-from audit_lib.params.files import load_params
-from audit_lib.spans.suite import golden_documents
 from audit_lib.store.locate import notebook_series
 from tests.spans.runs import span_run
+from tests.support import golden_documents, load_params, main
 
 EXAMPLE = Path(__file__).parents[2] / "params" / "deidentification.yaml"
 pytestmark = pytest.mark.slow

@@ -7,8 +7,8 @@ from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.sandwich_covariance import cov_cluster_2groups
 
 from audit_lib import fairness_report
-from audit_lib.cli.main import main
 from audit_lib.measure.variance import crossed_variance
+from tests.support import main
 
 
 def suite(rows):

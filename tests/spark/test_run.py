@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from audit_lib import InputError, check
-from audit_lib.params.files import load_params
 from audit_lib.store.datasets import stored_table
-from audit_lib.store.folder import Run
+from tests.support import existing_run, load_params
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("spark")]
 
@@ -29,7 +28,7 @@ def test_a_whole_run_on_a_catalog_table_keeps_no_rows(spark, connect_address, me
     command = [sys.executable, "-m", "audit_lib", "run", tmp_path / "hiring.yaml", "--outputs", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    run = Run(Path(done.stdout.splitlines()[-1]))
+    run = existing_run(Path(done.stdout.splitlines()[-1]))
 
     counted = ["attribute", "group", "metric", "numerator", "denominator"]
     ours, expected = run.load("rates")[counted], check(messy, **ROLES).rates[counted]

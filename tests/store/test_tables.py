@@ -8,8 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from audit_lib import InputError
-from audit_lib.params.schema import Params
-from audit_lib.store.folder import create_run
+from tests.support import Params, create_run
 
 names = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\r"), min_size=1)
 

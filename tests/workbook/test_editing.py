@@ -1,6 +1,7 @@
 """What a data scientist does between the cells."""
 
 import ast
+import json
 import re
 
 import nbformat
@@ -12,10 +13,17 @@ from matplotlib.figure import Figure
 import audit_lib
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.params.schema import Params
-from audit_lib.run.gate import judge_run
-from audit_lib.store.folder import create_run
-from tests.support import ROOT, bias_audit, confusion_rows, one, visible_text, work_through
+from tests.support import (
+    ROOT,
+    confusion_rows,
+    gate_of,
+    insert_cell,
+    main,
+    new_run,
+    one,
+    visible_text,
+    work_through,
+)
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/**/0*.ipynb"))
 KEYS = {"real_groups": ["NA"], "groups": ["sex", "site"], "decision": "hired", "label": "able"}
@@ -32,7 +40,7 @@ def applicants():
 
 def opened(folder, frame, **keys):
     frame.to_csv(folder / "people.csv", index=False)
-    return wb.open_run(str(create_run(Params(data=str(folder / "people.csv"), **keys), folder).folder))
+    return wb.open_run(str(new_run(folder, data=str(folder / "people.csv"), **keys).folder))
 
 
 def counted(run, edit=None):
@@ -91,12 +99,12 @@ def test_dropping_the_bad_news_is_no_pass(tmp_path, edit_rates, edit_gaps):
     wb.save_audit(run, cells, rates, wb.compare(rates, run.params).query(edit_gaps))
     report, text = whole_report(run)
     assert report.conclusion.verdict == "cannot_say"
-    assert "The analyst changed the counts, rates or gaps" in text
-    assert not judge_run(run, report.conclusion).passed
+    assert "analyst changed" in text
+    assert not gate_of(run).passed
 
 
 def test_dropping_the_group_that_leaks_does_not_pass_the_gate(tmp_path):
-    run = wb.open_span_run(str(create_run(Params(gold="golden", model="example"), tmp_path).folder))
+    run = wb.open_span_run(str(new_run(tmp_path, gold="golden", model="example").folder))
     wb.read_gold(run)
     wb.mask(run, model=None)
     coverage = wb.load_coverage(run)
@@ -206,29 +214,72 @@ def test_small_counts_stay_hidden_whatever_is_done_to_a_table(tmp_path):
             assert re.search(r"\b4,?000\b", text)
 
 
-@pytest.mark.slow
-def test_edits_in_real_notebooks_reach_the_report_and_no_row_does(tmp_path):
-    applicants().assign(name="Ann Lee").to_csv(tmp_path / "people.csv", index=False)
-    (tmp_path / "p.yaml").write_text("data: people.csv\ngroups: [older]\ndecision: hired\nnotebooks: .\n")
+OWN_CHECK = """rows = sample.rows.fields.assign(chosen=sample.rows.fact("decision"))
+table = rows.groupby("branch")["chosen"].agg(people="size", share="mean")
+wb.add_finding(run, title="Two <branches>", claim="They differ.", severity="high", table=table)"""
+
+
+@pytest.fixture(scope="module")
+def edited_run(tmp_path_factory):
+    """One run on real kernels, of notebooks with a change in many cells. The data shows no gap."""
+    folder = tmp_path_factory.mktemp("edited")
+    people = applicants().assign(name="Ann Lee", branch=["Leeds"] * 7993 + ["Wick"] * 7)
+    people.to_csv(folder / "people.csv", index=False)
+    keys = {"data": "people.csv", "groups": ["older"], "decision": "hired", "other_fields": ["branch"]}
+    (folder / "p.yaml").write_text(json.dumps(keys | {"hide_counts_under": 11, "notebooks": "."}))
     edits = {
         "read": 'rows = wb.to_frame(run, rows)\nrows["older"] = rows["age"] >= 45\nrows.head()',
         "notes": "rows.head().style",
-        "analyst": 'own = [wb.analyst_finding(title="No appeals", claim="None is logged.", severity="high")]',
+        "analyst": 'own = [wb.analyst_finding(title="No appeals", claim="None is logged.", severity="medium")]',
         "audit": 'run.save(by_site=counts.set_index("group")["people"].rename({"true": "01"}))',
         "screen": 'wb.show(run.load("by_site").plot.barh(), "My <b>plot</b>")',
         "records": 'wb.show(run.load("by_site").loc[["01"]], "My table")',
+        "probe-model": "probe_model.set_params(n_estimators=20)",
     }
     for path in ROOT.glob("notebooks/0*.ipynb"):
         notebook = nbformat.read(path, 4)
         for cell in notebook.cells:
             cell.source += f"\n{edits[cell.id]}" if cell.id in edits else ""
-        nbformat.write(notebook, tmp_path / path.name)
-    result = bias_audit("run", "p.yaml", cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    folder = tmp_path / "outputs/latest"
-    report = (folder / "report.html").read_text()
+        nbformat.write(notebook, folder / path.name)
+    insert_cell(folder / "04_diagnose_mechanisms.ipynb", "own-checks", OWN_CHECK)
+    assert main(["run", str(folder / "p.yaml"), "--outputs", str(folder / "outputs"), "--gate"]) == 1
+    return folder / "outputs/latest"
+
+
+@pytest.mark.slow
+def test_edits_in_real_notebooks_reach_the_report_and_no_row_does(edited_run):
+    report = (edited_run / "report.html").read_text()
     for words in ("No appeals", "Action needed", "My &lt;b&gt;plot", "My table", "Added: older."):
         assert words in report
     assert report.count("<img") == report.count("<figure")
-    assert "5 rows about people, not shown" in (folder / "notebooks/01_build_dataset.html").read_text()
-    assert not [path for path in folder.glob("notebooks/*") if "Ann Lee" in path.read_text()]
+    assert "5 rows about people, not shown" in (edited_run / "notebooks/01_build_dataset.html").read_text()
+    assert not [path for path in edited_run.glob("notebooks/*") if "Ann Lee" in path.read_text()]
+
+
+@pytest.mark.slow
+def test_a_check_in_one_cell_reaches_the_report_and_fails_the_audit(edited_run):
+    conclusion = json.loads((edited_run / "findings.json").read_text())
+    (finding,) = (one for one in conclusion["findings"] if one["severity"] in ("high", "critical"))
+    assert conclusion["verdict"] == "do_not_deploy"
+    assert (finding["title"], finding["source"]) == ("Two <branches>", "analyst")
+    page = "notebooks/04_diagnose_mechanisms.html"
+    cells = nbformat.read((edited_run / page).with_suffix(".ipynb"), 4).cells
+    (cell,) = (one for one in cells if one.source == OWN_CHECK)
+    link, file = finding["evidence"]
+    assert link == f"{page}#cell-id={cell.id}"
+    assert f'id="cell-id={cell.id}"' in (edited_run / page).read_text()
+    assert pd.read_csv(edited_run / file)["people"].dropna().tolist() == [7993]
+    assert ["people, Leeds", "7,993"] in finding["figures"] and "Wick" not in str(finding["figures"])
+    report = (edited_run / "report.html").read_text()
+    assert f'href="{link.replace("#cell-id=", "#finding-1-")}"' in report and "<branches>" not in report
+    assert "Leeds 7,993" in visible_text(report) and "Wick hidden" in visible_text(report)
+    assert main(["verify", str(edited_run)]) == 0
+
+
+def test_a_high_finding_among_the_analyst_s_own_fails_the_audit(tmp_path):
+    run = opened(tmp_path, applicants().query("site == 'NA'"), groups=["sex"], decision="hired")
+    cells, counts = counted(run)
+    rates = wb.rates(counts, run.params)
+    assert wb.save_audit(run, cells, rates, wb.compare(rates, run.params)).verdict == "no_gap_found"
+    own = wb.analyst_finding(title="No appeals", claim="None is logged.", severity="high")
+    assert wb.conclude(run, [*wb.find(run), own]).conclusion.verdict == "do_not_deploy"

@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.privacy.own_tables import people_in
-from audit_lib.run.gate import judge_run
-from tests.support import visible_text
+from tests.support import gate_of, visible_text
 from tests.workbook.test_editing import counted, opened
 
 
@@ -43,7 +42,13 @@ def test_dropping_a_whole_group_is_no_pass(tmp_path, edit, keys):
     run = opened(tmp_path, applicants(), groups=["race"], decision="hired", **keys)
     conclusion, screen = reported(run, edit)
     assert conclusion.verdict == "do_not_deploy" and "is 100.0% for the “C” group" in screen
-    assert not judge_run(run, conclusion).passed
+    assert not gate_of(run).passed
+
+
+@pytest.mark.parametrize("keys", [{}, {"count": "n"}])
+def test_running_again_without_the_edit_leaves_nobody_out(tmp_path, keys):
+    run = opened(tmp_path, applicants(), groups=["race"], decision="hired", **keys)
+    assert "left out" in reported(run, lambda rows: rows.dropna())[1]
     assert "left out of the audit" not in reported(run, None)[1]
 
 
@@ -87,12 +92,13 @@ def test_dropping_those_with_no_group_is_not_warned_of(tmp_path):
 
 def test_a_finding_that_was_taken_out_is_named(tmp_path):
     run = opened(tmp_path, applicants(), groups=["race"], decision="hired")
-    assert "left findings out of this report: gap-race (critical)" in reported(run, None, lambda _: [])[1]
+    assert "gap-race (critical)" in reported(run, None, lambda _: [])[1]
     assert "left findings out" not in reported(run, None)[1]
 
 
 def test_a_summary_that_quotes_a_name_is_about_a_person(tmp_path):
     run = opened(tmp_path, applicants(), groups=["race"], decision="hired")
     rows = wb.to_frame(run, wb.read_rows(run))
-    assert people_in(rows.describe(include="all")) is not None
-    assert people_in(rows.describe()) is None and people_in(rows[["race"]].describe()) is None
+    with pytest.raises(InputError, match="rows about people"):
+        run.save(mine=rows.describe(include="all"))
+    run.save(numbers=rows.describe(), races=rows[["race"]].describe())

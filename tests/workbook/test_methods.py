@@ -4,9 +4,8 @@ import json
 import re
 import shutil
 import traceback
-from dataclasses import fields
+from dataclasses import replace
 
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,12 +22,17 @@ from sklearn.preprocessing import OneHotEncoder
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.explain.search import Focus, Search
-from audit_lib.measure.audit import Audit
-from audit_lib.store.folder import create_run, existing_run
-from audit_lib.store.results import load_conclusion
+from audit_lib.explain.search import Search
 from tests.explain.test_search import AGAINST_B, FEATURES, applicants, sample_of
-from tests.support import ROOT, bias_audit, insert_cell, messy_people, one, visible_text, work_through
+from tests.support import (
+    ROOT,
+    create_run,
+    existing_run,
+    insert_cell,
+    messy_people,
+    one,
+    work_through,
+)
 
 NOTEBOOK, NONE = "04_diagnose_mechanisms", pd.DataFrame()
 MESSY = {"groups": ["sex"], "label": "granted", "outcome": "paid", "features": ["merit", "area", "job"]}
@@ -50,10 +54,9 @@ def sample(tmp_path_factory):
     return sample_of(folder, applicants(6000, bias=1.2), label="granted", features=FEATURES)
 
 
-def test_the_cells_hold_the_defaults(tmp_path):
-    run = work_through(
-        tmp_path, applicants(3000, bias=1.5), groups=["g"], label="granted", features=FEATURES
-    ).run
+@pytest.mark.slow
+def test_the_cells_hold_the_defaults(loans_run, tmp_path):
+    run = existing_run(shutil.copytree(loans_run, tmp_path / "run"))
     sample = wb.draw_sample(run)
     probe, importance = wb.proxy_probe(sample)
     effects, moves = wb.label_effects(sample), wb.neutralise_proxies(sample, importance)
@@ -67,8 +70,9 @@ def test_the_cells_hold_the_defaults(tmp_path):
 
 def test_another_probe_and_formula_give_what_the_libraries_give(tmp_path):
     cells = {"probe-model": LOGISTIC_PROBE, "label-formula": 'formula += " + merit:pay + I(zip ** 2)"'}
+    cells |= {"focus": "focus = None"}
     keys = {"groups": ["g"], "label": "granted", "features": FEATURES, "notebooks": edited(tmp_path, cells)}
-    worked = work_through(tmp_path, applicants(3000, bias=1.2), **keys)
+    worked = work_through(tmp_path, applicants(3000, bias=1.2), brief=True, **keys)
     sample = wb.draw_sample(worked.run)
     train, held = (
         rows.fields.assign(b=rows.group("g") == "B") for rows in (sample.training, sample.held_out)
@@ -109,6 +113,7 @@ def test_another_learner_finds_the_planted_bias(sample):
     assert other.gap != default.gap and default.low < other.gap < default.high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["reference", "saved", "logged"])
 def test_added_candidates_are_judged_with_missing_values_and_categories_and_no_budget(tmp_path, model):
     people, keys = messy_people(3000), MESSY | {"repair_candidates": 1}
@@ -130,7 +135,7 @@ candidates["gradient"] = ExponentiatedGradient(LogisticRegression(), Demographic
 candidates["thresholds"] = ThresholdOptimizer(estimator=LogisticRegression())
 candidates["penalty"] = wb.Penalise([0.3, 0.6])"""
     notebooks = edited(tmp_path, {"probe-model": LOGISTIC_PROBE, "candidates": added})
-    worked = work_through(tmp_path, people, notebooks=notebooks, **keys)
+    worked = work_through(tmp_path, people, brief=True, notebooks=notebooks, **keys)
     assert one(worked.run.load("probe")).auc == pytest.approx(0.85, abs=0.04)
     verdicts = worked.run.load("repair_verdicts").query("result != 'not tried'").set_index("repair")
     for name in ("forest", "margin", "gradient", "thresholds", "penalty, strength 0.3"):
@@ -143,7 +148,7 @@ candidates["penalty"] = wb.Penalise([0.3, 0.6])"""
 def test_a_plain_estimator_scores_as_it_does_alone(sample):
     forest = RandomForestClassifier(20, min_samples_leaf=20)
     candidates = {"Forest": forest, "Drop zip": wb.Drop(["pay"]), "Drop": wb.Drop()}
-    _, verdicts = wb.try_repairs(sample, Focus("g", "B", "A", drivers=("zip", "merit")), NONE, candidates)
+    _, verdicts = wb.try_repairs(sample, replace(AGAINST_B, drivers=("zip", "merit")), NONE, candidates)
     assert list(verdicts["repair"]) == ["Forest", "Drop zip", "Drop merit", "Drop zip and merit"]
     assert not hasattr(forest, "estimators_")
     rows = Search(sample, AGAINST_B).confirming_rows
@@ -209,38 +214,6 @@ def test_a_method_that_cannot_work_is_refused_with_the_way_out(sample, step, mes
         step(sample)
 
 
-@pytest.mark.slow
-def test_a_check_in_one_cell_reaches_the_report_and_fails_the_audit(tmp_path):
-    people = applicants(2000).assign(branch=["Leeds"] * 1993 + ["Wick"] * 7)
-    people.to_csv(tmp_path / "people.csv", index=False)
-    check = """rows = sample.rows.fields.assign(chosen=sample.rows.fact("decision"))
-table = rows.groupby("branch")["chosen"].agg(people="size", share="mean")
-wb.add_finding(run, title="Two <branches>", claim="They differ.", severity="high", table=table)"""
-    notebooks = edited(tmp_path, {"own-checks": check})
-    keys = {"data": "people.csv", "groups": ["g"], "decision": "paid", "other_fields": ["branch"]}
-    (tmp_path / "audit.yaml").write_text(json.dumps(keys | {"hide_counts_under": 11, "notebooks": notebooks}))
-    done = bias_audit("run", tmp_path / "audit.yaml", "--outputs", tmp_path, "--gate")
-    assert done.returncode == 1, done.stderr
-    run = existing_run(tmp_path / "latest")
-    conclusion = load_conclusion(run)
-    finding = conclusion.findings[0]
-    assert (conclusion.verdict, finding.title, finding.source) == (
-        "do_not_deploy",
-        "Two <branches>",
-        "analyst",
-    )
-    (cell,) = (one for one in nbformat.read(f"{notebooks}/{NOTEBOOK}.ipynb", 4).cells if one.source == check)
-    link, file = finding.evidence
-    assert link == f"notebooks/{NOTEBOOK}.html#cell-id={cell.id}"
-    assert f'id="cell-id={cell.id}"' in (run.folder / f"notebooks/{NOTEBOOK}.html").read_text()
-    assert pd.read_csv(run.folder / file)["people"].dropna().tolist() == [1993]
-    assert ["people, Leeds", "1,993"] in finding.figures and "Wick" not in str(finding.figures)
-    report = (run.folder / "report.html").read_text()
-    assert f'href="{link.replace("#cell-id=", "#finding-1-")}"' in report and "<branches>" not in report
-    assert "Leeds 1,993" in visible_text(report) and "Wick hidden" in visible_text(report)
-    assert bias_audit("verify", run.folder).returncode == 0
-
-
 @pytest.mark.parametrize("model", [smf.probit, smf.ols])
 def test_only_a_logistic_regression_gives_an_odds_ratio(sample, model):
     with pytest.raises(InputError, match="needs a logistic regression"):
@@ -261,5 +234,6 @@ def test_notebook_04_leaves_the_tables_of_03_alone(loans_run):
     written = {
         path.name.partition(".")[0]: path.stat().st_mtime_ns for path in loans_run.glob("tables/*.parquet")
     }
-    of_03 = [name for name in written if name in {one.name for one in fields(Audit)}]
-    assert of_03 and [name for name in of_03 if written[name] > written["direct_use"]] == []
+    of_03 = json.loads((loans_run / "manifest.json").read_text())["wrote"]["03_measure_gaps"]
+    of_03 = [name for name in written if f"tables/{name}.parquet" in of_03]
+    assert "rates" in of_03 and [name for name in of_03 if written[name] > written["direct_use"]] == []

@@ -13,8 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.data.synthetic import loan_applicants
-from tests.support import ROOT, edit_cell, insert_cell, messy_people, visible_text, work_through
+from tests.support import ROOT, edit_cell, insert_cell, messy_people, new_run, visible_text, work_through
 
 KEYS = {"groups": ["sex"], "features": ["merit", "area", "job"], "label": "paid"}
 
@@ -29,17 +28,20 @@ def notebooks(tmp_path):
     return lambda number: next(folder.glob(f"{number}*"))
 
 
-def run_in(folder, frame=None, **keys):
-    return work_through(folder, frame, notebooks=str(folder / "notebooks"), **keys)
+def run_in(folder, frame=None, *, brief=True, **keys):
+    return work_through(folder, frame, brief=brief, notebooks=str(folder / "notebooks"), **keys)
 
 
 def test_the_recipe_in_the_cell_is_the_default_and_can_be_changed(tmp_path, notebooks):
     keys = {"data": "synthetic", "synthetic": {"rows": 600}}
+    for later in ("02", "03"):
+        notebooks(later).unlink()
     run = run_in(tmp_path, **keys).run
     drawn = pd.read_parquet(run.data("table.parquet"))
-    expected = loan_applicants(run.params.synthetic)
+    default = new_run(tmp_path / "default", **keys)
+    expected = wb.to_frame(default, wb.read_rows(default)).reset_index(drop=True)
     pd.testing.assert_frame_equal(
-        drawn[["income", "approved", "repaid"]], expected[["income", "approved", "repaid"]]
+        drawn[["income", "approved", "repaid"]], expected[["income", "approved", "repaid"]], check_dtype=False
     )
     edit_cell(notebooks("01"), "recipe", "p=[0.6, 0.4]", "p=[0.1, 0.9]")
     drawn = pd.read_parquet(run_in(tmp_path, **keys).run.data("table.parquet"))
@@ -74,6 +76,7 @@ def test_the_split_is_the_cell_s(tmp_path, notebooks):
 def test_another_classifier_is_trained_and_seeded_from_the_params(tmp_path, notebooks, line):
     cell = f"from sklearn.ensemble import RandomForestClassifier\nforest = RandomForestClassifier(10)\n{line}"
     insert_cell(notebooks("02"), "classifier", cell)
+    notebooks("03").unlink()
     first, again = (run_in(tmp_path, messy_people(), seed=7, **KEYS).run for _ in range(2))
     path = first.data("reference_model.skops")
     fitted = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))[-1]
@@ -89,7 +92,9 @@ def test_a_metric_added_to_the_metric_frame_is_shown_beside_our_rates(tmp_path, 
         "from sklearn.metrics import cohen_kappa_score\nmetrics['kappa'] = cohen_kappa_score",
     )
     page = visible_text(
-        run_in(tmp_path, people, groups=["sex"], decision="granted", label="paid").pages["03_measure_gaps"]
+        run_in(tmp_path, people, brief=False, groups=["sex"], decision="granted", label="paid").pages[
+            "03_measure_gaps"
+        ]
     )
     women = people[people["sex"] == "female"]
     rate, base = women["granted"].mean(), women["paid"].mean()

@@ -7,16 +7,15 @@ import pandas as pd
 
 from audit_lib.api import measure_table
 from audit_lib.findings.record import Conclusion, Finding, finalised, overall_verdicts
-from audit_lib.params.files import load_params
 from audit_lib.privacy.protect import hide_small_counts
 from audit_lib.report.html import page
 from audit_lib.report.sections import screen_section
 from audit_lib.store.datasets import audited_table
-from audit_lib.store.folder import create_run, finish
 from audit_lib.store.results import load_audit, save_audit, save_conclusion
 from audit_lib.workbook.dataset import keep_rows, read_rows
 from audit_lib.workbook.deciding import keep_decisions
 from audit_lib.workbook.sections import write_records
+from tests.support import create_run, finish, load_params
 
 
 def people(columns, *cells):

@@ -2,10 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from audit_lib.cli.main import main
-from audit_lib.params.files import load_params
 from audit_lib.report.records.definition import attributes_by_kind, known_kinds, load_frameworks
 from tests.report.records.runs import make_run, report, selected
+from tests.support import load_params, main
 
 OWN = """title: House <rules>
 citation: Model risk policy, section 4

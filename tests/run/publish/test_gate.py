@@ -3,11 +3,10 @@ from datetime import date
 import pytest
 
 from audit_lib import check
-from audit_lib.cli.main import main
 from audit_lib.findings.gate import judge
-from audit_lib.params.schema import Params
 from audit_lib.params.sections import Waiver
 from tests.report.records.runs import gap, make_run, people, selected
+from tests.support import Params, main
 
 TODAY = date(2026, 6, 1)
 KEYS = {"groups": "sex", "decision": "hired"}

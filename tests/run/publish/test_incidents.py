@@ -3,13 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from audit_lib.cli.main import main
 from audit_lib.findings.record import Conclusion
-from audit_lib.params.schema import Params
 from audit_lib.run import publish as posting
 from audit_lib.run.publish import deliver, save_card_and_incident, send_out
-from audit_lib.store.folder import create_run, file_hashes, finish
 from tests.run.publish.receiver import SECRET, receiving
+from tests.support import Params, create_run, file_hashes, finish, main
 
 
 @pytest.fixture(autouse=True)

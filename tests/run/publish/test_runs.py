@@ -4,9 +4,8 @@ import nbformat
 import pytest
 
 from audit_lib import InputError
-from audit_lib.params.schema import Params
 from audit_lib.run.runner import run_audit
-from audit_lib.store.folder import file_hashes
+from tests.support import Params, file_hashes
 
 FINDINGS_ALONE = """
 import json, pathlib

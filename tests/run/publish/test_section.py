@@ -5,8 +5,8 @@ from markdown_it import MarkdownIt
 
 from audit_lib.findings.names import Names
 from audit_lib.findings.record import Conclusion, Finding
-from audit_lib.params.schema import Params
 from audit_lib.report.model_card import card_section, escaped
+from tests.support import Params
 
 ABOUT = {"run": "2026-01-02T030405Z_hiring", "started": "2026-01-02T03:04:05+00:00", "model_version": "7"}
 CONCLUSION = Conclusion("cannot_say", "A summary.", [])

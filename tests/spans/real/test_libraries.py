@@ -3,8 +3,7 @@ import json
 import pytest
 
 from audit_lib import InputError, fairness_report
-from audit_lib.cli.main import main
-from audit_lib.spans.suite import golden_documents
+from tests.support import golden_documents, main
 
 GOLD = golden_documents()[::12]
 
