@@ -7,6 +7,7 @@ place=$(mktemp -d)
 trap 'rm -rf "$place"' EXIT
 uv=${UV:-.venv/bin/uv} python=$place/bin/python
 unset PYTHONDONTWRITEBYTECODE
+export OMP_NUM_THREADS=1
 
 "$uv" venv --quiet --allow-existing --python "${uv%uv}python" "$place"
 "$uv" pip install --quiet --python "$python" --no-deps -r requirements/lowest.txt

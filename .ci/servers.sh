@@ -25,7 +25,7 @@ wanted="$root $(cksum <"$lock")"
 if ! installed mlflow "$wanted"; then
   python=$tools/mlflow/bin/python
   "$root/.venv/bin/python" -m venv --clear "$tools/mlflow"
-  "$root/.venv/bin/python" -m uv pip install --quiet --python "$python" --compile-bytecode -r "$lock" >&2 ||
+  "$root/.venv/bin/python" -m uv pip install --quiet --python "$python" -r "$lock" >&2 ||
     "$python" -m pip install --quiet --disable-pip-version-check -r "$lock" >&2
   echo "$wanted" >"$tools/mlflow/installed"
 fi

@@ -53,6 +53,12 @@ def small_forest(monkeypatch):
 
 
 @pytest.fixture
+def binned_scores(monkeypatch):
+    """Scores are put in bins from 100 rows, as they are in a very large table."""
+    monkeypatch.setattr("audit_lib.data.numbers.EXACT_ROWS", 100)
+
+
+@pytest.fixture
 def no_kernels():
     """For whole runs that are not about kernels, whose imports are half of a run's time."""
     from tests.support import without_kernels

@@ -6,12 +6,16 @@ The few internals that it takes to set up or open a run are imported here, and o
 
 import ast
 import html
+import io
+import json
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
+import tempfile
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import nbformat
@@ -70,6 +74,21 @@ def new_run(outputs, **keys):
 def gate_of(run):
     """What `--gate` says of a run that has its findings."""
     return judge_run(run, load_conclusion(run))
+
+
+def model_of(params):
+    """The model that notebook 02 would load."""
+    return wb.load_model(SimpleNamespace(params=params))
+
+
+def compared(before, after):
+    """What `bias-audit compare --json` says of two runs, with its tables as frames."""
+    with redirect_stdout(io.StringIO()) as said, tempfile.TemporaryDirectory() as folder:
+        assert main(["compare", str(before.folder), str(after.folder), "--json", "--html", folder]) == 0
+        found = json.loads(said.getvalue())
+        page = Path(found["html"]).read_text()
+    tables = {name: pd.DataFrame(found[name]) for name in ("changes", "performance")}
+    return SimpleNamespace(**found | tables, page=page)
 
 
 def bias_audit(*arguments, **options):

@@ -3,9 +3,8 @@
 import pytest
 
 from audit_lib import InputError
-from audit_lib.api import check_with
 from audit_lib.errors import RunFailed, room_to_write
-from tests.support import Params, params_of
+from tests.support import main, params_of
 
 
 def test_a_key_outside_its_section_is_sent_there():
@@ -13,9 +12,9 @@ def test_a_key_outside_its_section_is_sent_there():
         params_of(batch_rows=10)
 
 
-def test_a_check_of_a_model_is_sent_to_a_run():
-    with pytest.raises(InputError, match="use `bias-audit run`"):
-        check_with("people.csv", Params(groups="sex", model="scorer:predict", features="x"))
+def test_a_check_of_a_model_is_sent_to_a_run(capsys):
+    assert main(["check", "people.csv", "--groups", "sex", "--model", "scorer:predict"]) == 2
+    assert "use `bias-audit run`" in capsys.readouterr().err
 
 
 def test_no_room_for_a_temporary_folder_is_a_full_disk():

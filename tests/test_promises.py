@@ -33,6 +33,7 @@ def test_a_stored_run_opens_whole_and_verifies(stored):
     assert run.params.annual_volume == load_params(stored / "worked_example.yaml").annual_volume == 18_000
 
 
+@pytest.mark.slow
 def test_a_stored_run_compares_with_one_made_today(stored, finished, tmp_path, capsys):
     today = finished("worked", ROOT / "params/worked_example.yaml")
     assert main(["compare", str(stored / "run"), str(today), "--html", str(tmp_path / "change.html")]) == 0

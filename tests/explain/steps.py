@@ -21,16 +21,28 @@ def decide(run):
     return run
 
 
-def measure(run):
-    """Save notebook 03's audit, and give notebook 04's sample."""
+def measure_gaps(run):
+    """Save notebook 03's audit."""
     cells = wb.group_by(run)
     rates = wb.rates(wb.count(run, cells), run.params)
-    wb.save_audit(run, cells, rates, wb.compare(rates, run.params))
+    return wb.save_audit(run, cells, rates, wb.compare(rates, run.params))
+
+
+def measure(run):
+    """Save notebook 03's audit, and give notebook 04's sample."""
+    measure_gaps(run)
     return wb.draw_sample(run)
 
 
 def sampled(folder, people, **keys):
     return measure(decided(folder, people, **keys))
+
+
+def found(folder, people, **keys):
+    """The findings of an audit that looks for no cause."""
+    run = decided(folder, people, **keys)
+    measure_gaps(run)
+    return wb.find(run)
 
 
 def examined(folder, people, **keys):

@@ -1,5 +1,6 @@
 """One audit of each kind that tempts a wrong cause or hides a right one. The study measures how often."""
 
+import re
 from dataclasses import replace
 from datetime import date
 from functools import cache
@@ -10,7 +11,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from audit_lib.findings.record import finalised
-from audit_lib.measure.verdicts import FAILING
 from benchmarks import causes
 from benchmarks.causes import named
 from benchmarks.families import FAMILIES, WEAK, Invented
@@ -77,7 +77,7 @@ def test_one_blind_cut_is_a_gap_from_different_risks(audited):
 def test_two_cuts_lead_against_the_better_qualified_group(audited):
     findings, diagnosis = audited("group_cuts")
     assert (findings[0].mechanisms, findings[0].group, findings[0].severity) == (["threshold"], "B", "high")
-    assert "0.680 for the “B” group and 0.500 for the “A” group" in findings[0].claim
+    assert re.search(r"0\.680.*“B”.*0\.500.*“A”", findings[0].claim)
     people = invented("group_cuts").table.query("side == 'B'")
     denied = people["score"].between(0.5, 0.68).sum()
     assert findings[0].people["value"] == pytest.approx(denied, rel=0.05)
@@ -139,7 +139,7 @@ def test_a_proxy_in_a_rare_selection_comes_before_its_critical_gap(audited):
 
 def test_a_justified_proxy_blocks_nothing_but_its_gap_does(audited):
     findings, _ = audited("proxy_in_rare_selection", justified={"district": "Travel time"})
-    assert [finding.kind for finding in findings if finding.severity in FAILING] == ["gap"]
+    assert [finding.kind for finding in findings if finding.severity in ("high", "critical")] == ["gap"]
     assert "Travel time" in of_kind(findings, "proxy").cause
 
 

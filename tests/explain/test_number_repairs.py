@@ -74,7 +74,7 @@ def test_a_price_that_uses_the_attribute_is_repaired_in_the_notebooks_and_passes
         == "That needs yes-or-no decisions."
     )
     assert "euros, and added no error" in worked.kinds["gap"].advice
-    section = repairs_section(repairs, verdicts, worked.run.params)._repr_html_()
+    section = wb.conclude(worked.run, []).repairs().markup
     assert "AUC" not in section and "in points" not in section
 
     fresh = people(seed=2)

@@ -169,7 +169,7 @@ def test_a_slice_that_the_groups_average_away(tmp_path):
     keys = {"label": "paid", "features": ["site", "job"], "limits": {"harm_ratio": 1.5}}
     worked = examined(tmp_path, people, groups=["sex"], decision="chosen", **keys)
     (finding,) = (one for one in worked.conclusion.findings if one.severity == "high")
-    assert finding.title.endswith("for the “female” group where site is c")
+    assert finding.group == "female" and "site is c" in finding.title
     assert finding.people["low"] < 0.5 * (harmed & (people["paid"] == 1)).sum() < finding.people["high"]
 
 

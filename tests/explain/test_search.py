@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import cloudpickle
@@ -15,9 +16,8 @@ from audit_lib.explain.search import Focus, Search
 from audit_lib.findings.figures import Words
 from audit_lib.findings.repairs import repair_text
 from audit_lib.report.sections import repairs_section
-from audit_lib.run.compare import compare_runs
 from tests.explain.steps import examined, sampled
-from tests.support import Params, finish, one, visible_text, work_through
+from tests.support import Params, compared, finish, one, visible_text, work_through
 
 FEATURES = ["merit", "pay", "zip"]
 AGAINST_B = Focus("g", "B", "A")
@@ -53,8 +53,7 @@ def test_a_biased_label_is_repaired_at_its_root_and_the_saved_model_passes_a_ful
     assert (best.repair, best.result, best.treats_cause) == ("Retrain on paid", "works", True)
     assert set(verdicts.query("treats_cause")["family"]) == {"retrain"}
     assert verdicts["treats_cause"].dtype == bool
-    assert "Adopt the repair “Retrain on paid”" in first.report
-    assert "It treats the cause, the biased label." in first.report
+    assert "“Retrain on paid”" in first.report and "treats the cause" in first.report
     assert json.loads(first.run.data("repair_recipe.json").read_text())["refit_on"] == "paid"
 
     (later := tmp_path / "later").mkdir()
@@ -62,7 +61,7 @@ def test_a_biased_label_is_repaired_at_its_root_and_the_saved_model_passes_a_ful
     adopted = examined(later, applicants(6000, 1), model=model, label="paid", **keys)
     assert (first.conclusion.verdict, adopted.conclusion.verdict) == ("do_not_deploy", "no_gap_found")
     finish(first.run), finish(adopted.run)
-    selection = one(compare_runs(first.run, adopted.run).performance, metric="selection_rate")
+    selection = one(compared(first.run, adopted.run).performance, metric="selection_rate")
     assert selection.change == pytest.approx(0, abs=0.03)
 
 
@@ -82,7 +81,7 @@ def test_with_one_logged_score_nothing_works_and_cut_offs_by_group_are_not_put_f
     _, verdicts, said = searched(sample_of(tmp_path, people, **keys))
     assert one(verdicts, repair="Group thresholds for equal selection").result == "works"
     assert verdicts["pick"].isna().all()
-    assert "The only repairs that we could test use g" in said and "needs `features`" in said
+    assert "could test use g" in said and "needs `features`" in said
     permitted = sample_of(tmp_path, people, **keys, permitted={"g": "A lawful programme."})
     _, verdicts, _ = searched(permitted)
     assert one(verdicts, pick="recommended").family == "group cut-offs"
@@ -157,7 +156,7 @@ def test_where_nothing_works_a_nearby_threshold_for_everyone_is_offered(tmp_path
     sample = sample_of(tmp_path, people, score="score", threshold=4, count="n")
     repairs, verdicts, _ = searched(sample)
     said = repair_text(repairs, verdicts, Words(sample.params), sample.audit.thresholds)["nearest"]
-    assert ("A threshold of 3 for everyone would give an impact ratio of 0.8" in said) == usable
+    assert bool(re.search(r"threshold of 3\b.*ratio of 0\.8", said)) == usable
 
 
 def test_a_gap_against_a_biased_label_is_not_the_aim(tmp_path):

@@ -178,10 +178,9 @@ def test_a_label_known_only_for_the_selected_cannot_clear_a_model():
     assert audit.verdict == "cannot_say"
 
 
-def test_binned_auc_is_within_its_stated_bound(monkeypatch):
+def test_binned_auc_is_within_its_stated_bound(binned_scores):
     from sklearn.metrics import roc_auc_score
 
-    monkeypatch.setattr("audit_lib.data.numbers.EXACT_ROWS", 1000)
     draws = np.random.default_rng(0)
     label = draws.random(8000) < 0.4
     frame = pd.DataFrame({"g": "a", "y": label, "s": draws.lognormal(label, 1.5)})

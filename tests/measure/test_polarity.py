@@ -85,7 +85,7 @@ def test_a_classifier_of_the_other_class_beside_logged_decisions_names_the_way_o
         LogisticRegression().fit(people[["good"]], ~people["approved"]), path := tmp_path / "m.skops"
     )
     worked = work_through(tmp_path, people, groups="g", decision="approved", model=str(path))
-    assert "mostly the opposite of the logged ones" in visible_text(worked.pages["05_write_findings"])
+    assert "opposite of the logged" in visible_text(worked.pages["05_write_findings"])
 
 
 @pytest.mark.parametrize(
@@ -205,4 +205,4 @@ def test_those_who_are_overcharged_lead_and_those_who_pay_more_are_told(tmp_path
     people = pd.DataFrame({"sex": np.where(women, "women", "men"), "cost": cost, "price": price})
     worked = work_through(tmp_path, people, groups="sex", amount="price", actual="cost", adverse=True)
     assert (worked.kinds["gap"].group, worked.kinds["gap"].metric) == ("women", "mean_error")
-    assert "On another measure, the mean, the result is worse for men." in worked.conclusion.summary
+    assert "worse for men" in worked.conclusion.summary

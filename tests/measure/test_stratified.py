@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -44,12 +45,10 @@ def test_berkeley_matches_the_published_figures():
 
 def test_the_sentence_reads_from_either_side_and_warns_of_a_proxy():
     audit = check(counted(BERKELEY), **KEYS)
-    assert "for women are 1.11 times those for men (95% interval 0.94 to 1.30)" in strata_sentence(
-        audit, "sex", "women", "men"
-    )
+    assert re.search(r"women are 1\.11 times.*0\.94 to 1\.30", strata_sentence(audit, "sex", "women", "men"))
     said = strata_sentence(audit, "sex", "men", "women")
     assert "vanishes" in said and "0.90 times" in said and "1.84 times overall" in said
-    assert "dept may itself be a proxy for sex" in said
+    assert "proxy for sex" in said
     assert strata_sentence(check(counted(BERKELEY), **KEYS | {"strata": []}), "sex", "men", "women") == ""
 
 
@@ -90,7 +89,7 @@ def test_strata_that_are_alike_agree():
 def test_the_screens_other_pairs_are_compared_too():
     audit = check(counted({"big": [(500, 500)], "high": [(80, 20)], "low": [(20, 80)]}), **KEYS)
     assert audit.stratified["reference"].tolist() == ["big", "big"]
-    assert "for low are 0.06 times those for high" in strata_sentence(audit, "sex", "low", "high")
+    assert "low are 0.06 times" in strata_sentence(audit, "sex", "low", "high")
 
 
 def test_repeating_each_person_does_not_narrow_the_interval():

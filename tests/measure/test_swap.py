@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 from audit_lib import InputError, check
-from audit_lib.findings.gather import workbook_findings
-from audit_lib.params.files import dump_params
+from tests.explain.steps import found
 from tests.measure.test_twins import KEYS, pairs
-from tests.support import gate_of, load_params, main, one, params_of, work_through
+from tests.support import gate_of, load_params, main, new_run, one, params_of, work_through
 
 NAMES = {"A": ["Ann", "Amy", "Ada", "Ava", "Aoife"], "B": ["Béa", "Bo", "Bree", "Blair", "B'Elanna"]}
 SWAP = {"column": "cv", "names": NAMES}
@@ -42,10 +41,10 @@ def model(penalised=(), by=0.1, noise=0.0):
     ],
 )
 def test_the_forms_that_people_write_mean_the_same_and_are_stored(swap, tmp_path):
+    run = new_run(tmp_path, swap=swap, model="http://localhost/score")
     params = params_of(swap=swap, model="http://localhost/score")
     assert (params.swap.names, params.groups, params.features) == (NAMES, ["race"], ["cv"])
-    (tmp_path / "audit.yaml").write_text(dump_params(params), encoding="utf-8")
-    assert load_params(tmp_path / "audit.yaml").swap == params.swap
+    assert load_params(run.folder / "params.yaml").swap == params.swap
 
 
 def test_the_shipped_names_cross_race_with_sex():
@@ -116,7 +115,7 @@ def test_the_command_swaps_and_gates(tmp_path, capsys, monkeypatch):
     (tmp_path / "screen.py").write_text(MODEL)
     flags = ["check", "cvs.csv", "--model=screen.py:score", "--swap=column=cv,A=Ann,Amy,Ada,B=Bo,Bree,Blair"]
     assert main([*flags, "--gate"]) == 1
-    assert "20 went against it and 0 the other way" in capsys.readouterr().out
+    assert "20 went against it and 0" in capsys.readouterr().out
     assert main([*flags, "--groups=job"]) == 2
     assert "holds other groups than A and B" in capsys.readouterr().err
 
@@ -143,11 +142,9 @@ def test_a_run_finds_direct_use_and_shares_no_text(tmp_path):
         ({"permitted": {"race": "a lawful scheme"}}, "low", "with this reason: a lawful scheme."),
     ],
 )
-def test_twins_are_one_finding_in_the_readers_words(keys, severity, said):
+def test_twins_are_one_finding_in_the_readers_words(tmp_path, keys, severity, said):
     frame = pairs(1362, 1497, 138, 3)
-    params = params_of(**KEYS | keys)
-    hidden = {key: keys[key] for key in keys.keys() & {"hide_counts_under"}}
-    (finding,) = workbook_findings(check(frame, **KEYS, **hidden), params)
+    (finding,) = found(tmp_path, frame, **KEYS | keys)
     assert (finding.kind, finding.severity, finding.group) == ("direct_use", severity, "B")
     assert said in finding.gist
     assert ("138" in repr(finding)) == ("hide_counts_under" not in keys)

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import audit_lib
-from audit_lib.data import numbers as scores
 from tests.support import one
 
 
@@ -37,8 +36,7 @@ def test_each_cut_is_what_pandas_gives_there(adverse):
     assert len(json.loads(json.dumps(checked.to_dict(), allow_nan=False))["thresholds"]) == 120
 
 
-def test_binned_scores_are_cut_at_the_edges_of_their_bins(monkeypatch):
-    monkeypatch.setattr(scores, "EXACT_ROWS", 100)
+def test_binned_scores_are_cut_at_the_edges_of_their_bins(binned_scores):
     people = scored(20_000)
     for row in audit_lib.check(people, **KEYS).thresholds.query("group == 'a'").itertuples():
         assert row.selection_rate == pytest.approx((people.query("g == 'a'")["s"] >= row.threshold).mean())

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from audit_lib import InputError, check
-from audit_lib.findings.gather import workbook_findings
-from tests.support import Params, one, selection_rows
+from tests.explain.steps import found
+from tests.support import one, selection_rows
 
 COUNTED = {"groups": ["g"], "decision": "p", "count": "n"}
 
@@ -235,6 +235,7 @@ def test_a_failure_needs_both_estimates_of_the_groups():
     assert (one(audit.gaps)["status"], audit.verdict) == ("fail", "cannot_say")
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     seed=st.integers(0, 10_000),
@@ -292,15 +293,14 @@ def test_a_recent_gap_within_every_job_fails():
 
 
 @pytest.mark.parametrize("divided", [{"time": "month"}, {"by": "month"}])
-def test_decisions_that_are_missing_only_lately_or_in_one_segment_fail(divided):
+def test_decisions_that_are_missing_only_lately_or_in_one_segment_fail(tmp_path, divided):
     draws, months = np.random.default_rng(0), pd.date_range("2024-01-01", periods=24, freq="MS").astype(str)
     rows = pd.DataFrame({"g": draws.choice(["F", "M"], 24_000), "month": draws.choice(months, 24_000)})
     rows["p"] = np.where(
         (rows["g"] == "F") & (rows["month"] >= months[-2]), np.nan, draws.integers(2, size=24_000)
     )
-    audit = check(rows, groups="g", decision="p", **divided)
-    params = Params(groups="g", decision="p", **divided)
-    assert [(one.kind, one.group) for one in workbook_findings(audit, params)] == [("left_out", "F")]
+    findings = found(tmp_path, rows, groups="g", decision="p", **divided)
+    assert [(one.kind, one.group) for one in findings] == [("left_out", "F")]
 
 
 def test_decisions_that_are_missing_for_an_estimated_group_fail():

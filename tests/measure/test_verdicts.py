@@ -1,5 +1,7 @@
 """No false pass and no false alarm: each kind of input that would tempt one."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,7 +123,7 @@ def test_clearing_bounds_every_two_groups():
     assert (audit.gaps["bound"] < 0.1).all()
     assert (row.group, row.reference, row.bound) == ("d", "b", pytest.approx(bound))
     assert audit.verdict == "cannot_say"
-    assert "gap of d against b is 7.0 points, but could be 11.1" in held_back(audit, "g", PARAMS)
+    assert re.search(r"d against b.*7\.0 points.*11\.1", held_back(audit, "g", PARAMS))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -167,7 +169,7 @@ def test_a_screen_that_was_set_aside_is_told_and_not_judged():
     keys = KEYS | {"label": "y", "metrics": "tpr,fpr"}
     audit = check(table, **keys)
     assert (audit.verdict, judge(audit, PARAMS, "unsettled").passed) == ("no_gap_found", True)
-    assert "impact ratio of the “f” group against the “m” group is 0.378" in audit.notes[0]
+    assert re.search(r"impact ratio.*“f”.*“m”.*0\.378", audit.notes[0])
     assert check_with(table, Params(**keys, frameworks=["nyc_ll144"])).verdict == "do_not_deploy"
 
 

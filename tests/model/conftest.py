@@ -37,7 +37,7 @@ def audited(tmp_path, monkeypatch, brief):
         def in_process(params, outputs, *, keep, **_):
             run = result.run = create_run(params, outputs, keep=keep)
             if whole:
-                result.report = run_cells(run).report
+                result.report = run_cells(run, brief=True).report
             else:
                 decide(run)
             return run

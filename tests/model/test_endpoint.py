@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from audit_lib import InputError
-from audit_lib.model.load import load_model
-from tests.support import Params, work_through
+from tests.support import Params, model_of, work_through
 
 ROWS = pd.DataFrame({"x": [0.1, 0.2, 0.3, 0.4, 0.5], "job": ["é", np.nan, "a", "b", "c"]})
 
@@ -79,7 +78,7 @@ def test_a_whole_audit_fails_if_the_version_changes_while_scoring(server, tmp_pa
 
 def connect(server, path="/v1/predict", model_version=None, **endpoint):
     address = f"http://127.0.0.1:{server.server_port}{path}"
-    return load_model(Params(model=address, features="x,job", model_version=model_version, endpoint=endpoint))
+    return model_of(Params(model=address, features="x,job", model_version=model_version, endpoint=endpoint))
 
 
 def test_rows_go_in_batches_and_come_back_in_order(server):
@@ -174,7 +173,7 @@ def test_a_default_cut_never_overrules_the_decision_beside_a_score(server, field
 
 def test_a_decision_beside_a_score_is_not_read_as_the_labels_class(server):
     address = f"http://127.0.0.1:{server.server_port}/predict"
-    model = load_model(Params(model=address, features="x,job", label="default", label_positive=0))
+    model = model_of(Params(model=address, features="x,job", label="default", label_positive=0))
     server.shape = lambda scores: [{"score": 0.7, "decision": 1} for _ in scores]
     assert set(model.score(ROWS)) == {0.7}
     server.shape = lambda scores: [{"score": 0.7, "prediction": 1} for _ in scores]
@@ -218,7 +217,7 @@ def test_secrets_are_sent_but_never_shown(server, monkeypatch):
 
 def test_a_rate_limit_is_waited_out(server, monkeypatch):
     model, waits = connect(server), []
-    monkeypatch.setattr("audit_lib.model.endpoint.time.sleep", waits.append)
+    monkeypatch.setattr("time.sleep", waits.append)
     server.statuses, server.retry_after = [429, 429], "45"
     assert (len(model.score(ROWS)), waits) == (5, [45, 45])
     server.statuses, server.retry_after = [429], "Fri, 01 Jan 2100 00:00:00 GMT"

@@ -10,10 +10,9 @@ import pytest
 import requests
 
 from audit_lib import InputError
-from audit_lib.model.load import load_model
 from tests.model.zoo import applicants
 from tests.service.processes import OFFLINE, environment, eventually, free_ports, program, running
-from tests.support import load_params
+from tests.support import load_params, model_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("mlflow models")]
 
@@ -111,14 +110,14 @@ def test_a_registered_pipeline(audited, saved, client):
     client.create_model_version("loans", str(saved / "pipeline"))
     result = audited(saved / "applicants.csv", model="models:/loans/1", allow_pickle=True)
     assert result.decisions == pd.read_parquet(saved / "predicted.parquet")["own"].tolist()
-    assert load_model(result.run.params).estimator is not None
+    assert model_of(result.run.params).estimator is not None
 
 
 def test_loading_needs_consent(tmp_path):
     (tmp_path / "MLmodel").touch()
     for model in (str(tmp_path), "models:/loans@champion"):
         with pytest.raises(InputError, match="allow_pickle"):
-            load_model(load_params(None, overrides={"model": model}))
+            model_of(load_params(None, overrides={"model": model}))
 
 
 def test_a_served_classifier_gives_no_scores_for_a_threshold(audited, saved, client):

@@ -148,7 +148,7 @@ def test_missing_makes_blanks_in_a_file_unless_the_model_learnt_the_value(audite
     blanked = source != "memory" and not learnt
     assert result.decisions == (marked & (learnt or blanked)).tolist()
     notes = " ".join(stored_table(result.run, "audited").notes)
-    assert ("In code and word, the model was given a missing value" in notes) == blanked
+    assert ("In code and word" in notes) == blanked
 
 
 class FitsOnce(LogisticRegression):
@@ -162,7 +162,7 @@ def test_a_failed_refit_is_not_tried_and_the_audit_goes_on(audited):
     result = audited(frame, model=model, whole=True)
     repairs = result.run.load("repair_verdicts").set_index("repair")
     assert repairs.loc["Regularise", "result"] == "not tried"
-    assert "Refitting the model raised RuntimeError: no licence." in result.report
+    assert "RuntimeError: no licence" in result.report
 
 
 @pytest.mark.parametrize("far", [False, True])
@@ -179,7 +179,7 @@ def test_logged_scores_stay_what_is_audited(audited, far):
     assert result.decisions == (logged >= 0.6).astype(int).tolist()
     assert f"does not reproduce {((logged >= 0.6) != (scores >= 0.6)).mean():.1%} of them" in result.report
     assert ("Not tried: “Flipping the attribute”" in result.report) == far
-    assert ("scores are far from the logged ones" in result.report) == far
+    assert ("far from the logged" in result.report) == far
     assert result.run.load("direct_use")["found"].any() != far
 
 

@@ -1,18 +1,18 @@
 """Which params a notebook or the runner settles on, and which of a draft's steps still stand."""
 
 import shutil
+from contextlib import chdir
 
 import nbformat
 import pandas as pd
 import pytest
 
 from audit_lib import InputError
-from audit_lib.cli.init import init
 from audit_lib.run import session
 from audit_lib.run.choice import Request, choose_for_runner
 from audit_lib.run.drafts import Frontend
 from audit_lib.run.notebooks import Parameters, preflight, saved_parameters
-from tests.support import ROOT, edit_cell, messy_people
+from tests.support import ROOT, edit_cell, main, messy_people
 
 PARAMS = "data: mine.csv\ngroups: [sex]\nscore: merit\nthreshold: 0.5\nnotebooks: notebooks\n"
 
@@ -21,7 +21,8 @@ PARAMS = "data: mine.csv\ngroups: [sex]\nscore: merit\nthreshold: 0.5\nnotebooks
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     messy_people(200).to_csv("mine.csv", index=False)
-    init("mine.csv", tmp_path)
+    with chdir(tmp_path):
+        assert main(["init", "mine.csv"]) == 0
     for name in ("mine", "other"):
         (tmp_path / f"{name}.yaml").write_text(PARAMS)
     return tmp_path
@@ -93,7 +94,8 @@ def test_the_later_of_two_settings_wins_and_says_so(project):
 
 def test_the_latest_init_gives_the_params_unless_a_notebook_names_others(project):
     assert opened(project, "01").choice.source == choose_for_runner(None, []).source == "mine.yaml"
-    init(None, project)
+    with chdir(project):
+        assert main(["init"]) == 0
     assert opened(project, "01").choice.source == "synthetic.yaml"
     opened(project, "01", params_file="../other.yaml")
     assert opened(project, "03").choice.source == "other.yaml"

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -6,9 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from audit_lib.run.compare import compare_runs, comparison_page
 from tests.report.records.runs import gap, make_run, people
-from tests.support import main
+from tests.support import ROOT, compared, main
 
 # The new model hires 30 women whom the old one turned down, and turns down 5.
 CELLS = [
@@ -58,7 +58,7 @@ def test_the_same_file_is_paired_in_the_terminal_the_page_and_json(folder, befor
 def test_another_file_is_paired_by_id_in_any_order(folder, before):
     shuffled = TABLE.sample(frac=1, random_state=0).assign(score=lambda rows: rows["new"] * 0.9)
     after = make_run(folder, shuffled, groups="sex", score="score", threshold=0.5, id="ref")
-    row = gap_row(compare_runs(before, after))
+    row = gap_row(compared(before, after))
     assert row["paired"] and (row["low"], row["high"]) == pytest.approx((0.026, 0.074), abs=5e-4)
 
 
@@ -68,31 +68,37 @@ def test_another_file_is_paired_by_id_in_any_order(folder, before):
         (TABLE[::-1], {}, "do not both name an `id`"),
         (TABLE[1:], {"id": "ref"}, "the same records"),
         (TABLE.assign(ref=TABLE["ref"].to_numpy()[::-1]), {"id": "ref"}, "the same records"),
-        (TABLE.assign(ref=TABLE["ref"] // 2), {"id": "ref"}, "ids repeat"),
+        (TABLE.assign(ref=TABLE["ref"] // 2), {"id": "ref"}, "`cluster`"),
         (TABLE, {"coding": {"sex": {"f": "m", "m": "f"}}}, "group or label the records differently"),
     ],
 )
 def test_other_records_are_not_paired(folder, before, table, keys, why):
-    comparison = compare_runs(before, make_run(folder, table, groups="sex", decision="new", **keys))
+    comparison = compared(before, make_run(folder, table, groups="sex", decision="new", **keys))
     assert not comparison.paired and why in comparison.basis
     assert gap_row(comparison)["high"] - gap_row(comparison)["low"] > 0.16
+
+
+def test_ids_that_repeat_in_both_runs_pair_nothing(folder):
+    table, keys = TABLE.assign(ref=TABLE["ref"] // 2), {"groups": "sex", "id": "ref"}
+    comparison = compared(
+        make_run(folder, table, decision="old", **keys), make_run(folder, table[::-1], decision="new", **keys)
+    )
+    assert not comparison.paired and "ids repeat" in comparison.basis
 
 
 def test_a_run_without_its_data_is_compared_unpaired(folder, before):
     after = make_run(folder, TABLE, groups="sex", decision="new", targets=0.05)
     shutil.rmtree(after.folder / "data")
-    comparison = compare_runs(before, after)
+    comparison = compared(before, after)
     assert "no data folder" in comparison.basis and "differ in targets" in comparison.cautions[0]
     assert gap_row(comparison)[["limit", "result"]].tolist() == [0.05, "unchanged"]
-    assert "After: The audit treats a positive value of “new” as the favourable decision." in comparison_page(
-        comparison
-    )
+    assert re.search(r"After:[^.]*“new”[^.]*favourable", comparison.page)
 
 
 def test_what_either_run_hides_stays_hidden(folder):
     table = people("sex old new", *CELLS, ("x", 1, 1, 3), ("x", 0, 0, 37), ("y", 1, 1, 30), ("y", 0, 0, 30))
     open_run = make_run(folder, table, groups="sex", decision="old")
-    changes = compare_runs(
+    changes = compared(
         open_run, make_run(folder, table, groups="sex", decision="new", hide_counts_under=11)
     ).changes
     hidden = changes[changes["group"] == "x"]
@@ -105,13 +111,17 @@ def test_what_either_run_hides_stays_hidden(folder):
     [
         ({"adverse": True}, "differ in `adverse`"),
         ({"groups": "old"}, "share no attribute"),
-        ({"gold": "golden"}, "de-identification"),
     ],
 )
 def test_runs_that_cannot_be_compared_are_refused(folder, before, capsys, keys, message):
     after = make_run(folder, TABLE, **{"groups": "sex", "decision": "new"} | keys)
     assert main(["compare", str(before.folder), str(after.folder)]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_run_of_decisions_is_not_compared_with_one_of_spans(before, capsys):
+    assert main(["compare", str(before.folder), str(ROOT / "tests/formats/1/span_run")]) == 2
+    assert "de-identification" in capsys.readouterr().err
 
 
 def test_altered_metrics_are_refused(folder, before, capsys):
@@ -125,7 +135,7 @@ def test_performance_stands_beside_the_gaps(folder, capsys):
     table = people("sex y old new", *[(sex, *cell) for sex in "fm" for cell in SCORED])
     keys = {"groups": "sex", "label": "y", "threshold": 0.5}
     champion, challenger = (make_run(folder, table, score=name, **keys) for name in ("old", "new"))
-    found = compare_runs(champion, challenger).performance.set_index("metric")
+    found = compared(champion, challenger).performance.set_index("metric")
     assert found.loc["tpr", ["before", "after"]].tolist() == pytest.approx([0.8, 0.6])
     # With two scores, AUC is the mean of the true positive and true negative rates.
     assert found.loc["auc", ["before", "after", "change"]].tolist() == pytest.approx([0.9, 0.8, -0.1])
@@ -138,7 +148,7 @@ def test_performance_against_different_labels_has_no_change(folder, capsys):
     table["paid"] = (table["old"] > 0.5).astype(int)
     keys = {"groups": "sex", "score": "old", "threshold": 0.5}
     runs = [make_run(folder, table, label=name, **keys) for name in ("y", "paid")]
-    found = compare_runs(*runs).performance
+    found = compared(*runs).performance
     assert found.dropna(subset="change")["metric"].tolist() == ["selection_rate"]
     assert main(["compare", *(str(run.folder) for run in runs)]) == 0
     assert "AUC, by the label (“y”, then “paid”) 0.900 1.000 P" in " ".join(capsys.readouterr().out.split())
@@ -147,7 +157,7 @@ def test_performance_against_different_labels_has_no_change(folder, capsys):
 def test_a_check_that_one_run_skipped_was_not_tested(folder, before):
     found = [gap("sex", id="proxy-sex", kind="proxy"), gap("sex", metric="tpr", id="gap-tpr")]
     after = make_run(folder, TABLE, found, groups="sex", decision="new")
-    said = {one["id"]: one["before"] for one in compare_runs(before, after).findings}
+    said = {one["id"]: one["before"] for one in compared(before, after).findings}
     assert (said["proxy-sex"], said["gap-tpr"]) == ("not tested", "not tested")
 
 
@@ -160,7 +170,7 @@ def test_a_ratio_that_both_runs_pass_is_not_past_its_limit(folder):
     ]
     table = people("sex old new", *cells)
     runs = [make_run(folder, table, groups="sex", decision=name, adverse=True) for name in ("old", "new")]
-    harm = compare_runs(*runs).changes.query("kind == 'harm' and group == 'unspecified'").iloc[0]
+    harm = compared(*runs).changes.query("kind == 'harm' and group == 'unspecified'").iloc[0]
     assert (harm["before"], harm["after"]) == pytest.approx((0.65, 0.52))
     assert not harm["was_past"] and not harm["is_past"]
 
@@ -184,4 +194,4 @@ def test_the_gate_fails_on_a_markup_that_only_the_adjusted_gap_shows(tmp_path, c
 def test_runs_of_different_things_say_so(folder, before, capsys):
     other = make_run(folder, TABLE, groups="sex", decision="new", name="promotions")
     assert main(["compare", str(before.folder), str(other.folder)]) == 0
-    assert "audit different things (name 'audit', then 'promotions')" in capsys.readouterr().out
+    assert "'audit', then 'promotions'" in capsys.readouterr().out

@@ -170,20 +170,20 @@ def test_one_audit_from_init_to_the_report(lab):
 
     # The model is changed after a whole run, and only its own cells are run again.
     lab.open("02")
-    lab.edit("parameters", "settings = {}", 'settings = {"threshold": 0.7}')
     lab.run_all()
     lab.edit("classifier", "LogisticRegression(max_iter=1000)", BAYES)
     lab.run("classifier", "model")
     lab.open("03")
     lab.run("parameters", "imports", "open-run")
-    assert "GaussianNB" in lab.status and "not saved" in lab.status
+    assert "GaussianNB" in lab.status
+    expect(lab.shown(".warning:has-text('not saved')")).to_be_visible()
 
     # The model is saved. The threshold is only run.
     lab.open("02")
     lab.run("close-run")
-    lab.edit("parameters", '{"threshold": 0.7}', "{}")
     lab.command("docmanager:save")
     lab.edit("parameters", "settings = {}", 'settings = {"threshold": 0.7}')
+    lab.run_all()
 
     # Cells at the bottom are below `close_run`.
     lab.open("03")

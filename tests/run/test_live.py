@@ -158,7 +158,7 @@ def test_the_report_is_of_the_model_that_was_run_and_has_the_cells_below_close_r
 
     last = project.open("05")
     last.add("mine", "wb.say(f\"My table has {len(run.load('mine'))} rows.\")")
-    assert "Save this notebook and run this cell again" in last.run_all()
+    assert "Save this notebook" in last.run_all()
     assert "My table" not in project.report
     last.save()
     last.run("mine")

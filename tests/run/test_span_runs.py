@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from audit_lib.run.compare import compare_runs
 from tests.spans.runs import span_run
-from tests.support import existing_run, main
+from tests.support import compared, existing_run, main
 
 
 @pytest.fixture
@@ -41,16 +40,16 @@ def test_a_repaired_masker_closes_its_gap(run_of, capsys):
 @pytest.mark.parametrize("repeats", [1, 4])
 def test_pairing_shows_a_small_move_and_repeats_of_a_name_add_nothing(run_of, repeats):
     before, after = run_of(*suite(60, repeats)), run_of(*suite(48, repeats))
-    row = leakage(compare_runs(before, after))
+    row = leakage(compared(before, after))
     # 12 of 200 names changed: the variance is (12 - 12² / 200 + 4) / 200², so the interval is 6.0 ± 3.8.
     assert (row["result"], row["high"] - row["low"]) == ("narrowed", pytest.approx(0.0766, abs=5e-4))
     shutil.rmtree(before.folder / "data")
-    row = leakage(compare_runs(before, after))
+    row = leakage(compared(before, after))
     assert (row["result"], row["paired"]) == ("unchanged", False)
 
 
 def test_counts_that_one_run_hides_stay_hidden(run_of):
-    comparison = compare_runs(run_of(*suite(3)), run_of(*suite(60), hide_counts_under=11))
+    comparison = compared(run_of(*suite(3)), run_of(*suite(60), hide_counts_under=11))
     assert set(comparison.changes["result"]) == {"hidden"}
     assert comparison.performance.query("metric == 'leakage_rate'")["before"].isna().all()
 
@@ -58,6 +57,6 @@ def test_counts_that_one_run_hides_stay_hidden(run_of):
 @pytest.mark.parametrize("keys", [{}, {"hide_counts_under": 11}])
 def test_a_run_of_the_last_release_is_compared(run_of, keys):
     old = existing_run(Path(__file__).parents[1] / "formats" / "1" / "span_run")
-    comparison = compare_runs(old, run_of("example", "golden", **keys))
+    comparison = compared(old, run_of("example", "golden", **keys))
     assert comparison.paired and comparison.findings == []
     assert set(comparison.changes["change"].dropna()) == {0}

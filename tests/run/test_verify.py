@@ -1,3 +1,4 @@
+import hashlib
 import json
 from pathlib import Path
 
@@ -6,7 +7,6 @@ import pytest
 import yaml
 
 from audit_lib.api import check_with
-from audit_lib.data.engine import file_hash
 from audit_lib.store.results import save_audit
 from tests.report.records.runs import make_run, selected
 from tests.run.series import without_diagnosis
@@ -67,7 +67,7 @@ def evaluation(tmp_path):
     params = load_params(None, overrides=KEYS | {"data": (tmp_path / "t.csv").as_uri()})
     run = create_run(params, tmp_path / "outputs")
     run.update_manifest(engine="check")
-    run.record(data_sha256=file_hash(tmp_path / "t.csv"))
+    run.record(data_sha256=hashlib.sha256((tmp_path / "t.csv").read_bytes()).hexdigest())
     save_audit(run, check_with(params.data, params))
     finish(run)
     return run

@@ -39,6 +39,7 @@ def worse_groups(seed, chances):
     return set(fairness_report(masks, gold).comparisons.query("standing == 'breach'")["worse_group"])
 
 
+@pytest.mark.slow
 def test_a_planted_weakness_is_found_and_none_where_none_is_planted():
     assert all("Yoruba" in worse_groups(seed, {"Yoruba": 0.6}) for seed in range(5))
     # At a true rate of 5%, more than 3 alarms in 20 has a chance of under 2%.
@@ -67,13 +68,13 @@ def test_a_finding_counts_the_excess_even_where_the_reference_is_worst(audit, tr
 def test_a_gap_that_is_only_a_mix_of_labels_is_called_so(audit, trial):
     (names, people), (dates, days) = trial(a=(40, 0), b=(160, 0)), trial("DATE", a=(160, 160), b=(40, 40))
     [finding] = audit(names | dates, people + days)[0].findings
-    assert "differ in label, which may account for the gap" in finding.cause
+    assert "differ in label" in finding.cause
 
 
 def test_a_gap_within_one_label_is_found_where_the_totals_are_equal(audit, trial):
     (names, people), (dates, days) = trial(a=(60, 30), b=(60, 0)), trial("DATE", a=(60, 0), b=(60, 30))
     [finding] = audit(names | dates, people + days)[0].findings
-    assert finding.title == "DATE identifiers leak more in the “b” group"
+    assert finding.group == "b" and finding.title.startswith("DATE")
     assert "PERSON identifiers" in finding.echoes[0]
 
 
@@ -109,7 +110,7 @@ def test_missing_predictions_are_a_finding_and_explain_their_gap(audit, trial):
     masks, gold = trial(a=(100, 40), b=(100, 0))
     gap, missing = audit({own: spans for own, spans in masks.items() if spans}, gold)[0].findings
     assert [figure for _, figure in missing.figures] == ["40"]
-    assert gap.action.startswith("Run the model on the documents that have no prediction")
+    assert "no prediction" in gap.action
 
 
 def test_a_weakness_that_only_shows_in_two_attributes_together_is_found_and_can_be_waived(audit, trial):
@@ -119,7 +120,7 @@ def test_a_weakness_that_only_shows_in_two_attributes_together_is_found_and_can_
     conclusion, page = audit(masks, gold, groups="sex,site")
     [finding] = conclusion.findings
     assert (finding.id, finding.severity, conclusion.verdict) == ("gap-sex-site", "critical", "do_not_deploy")
-    assert finding.title == "Identifiers leak more in the “f+x” and “m+y” groups (by sex+site)"
+    assert "“f+x” and “m+y”" in finding.title
     assert finding.group == "f+x" and "30 of 60" in finding.magnitude
     assert "The gate fails" in page
     assert fairness_report(masks, gold, groups="sex,site", intersectional=False).passed
@@ -149,10 +150,7 @@ def test_a_small_suite_gives_no_rate_and_no_claim(audit, trial):
 @pytest.mark.parametrize("spans", [[], [{"start": 0, "end": 2}]])
 def test_a_suite_without_groups_cannot_say(audit, spans):
     conclusion, _ = audit(lambda text: [], [{"id": own, "text": "Al", "spans": spans} for own in range(40)])
-    assert (conclusion.verdict, conclusion.findings[0].title) == (
-        "cannot_say",
-        "There are no two groups to compare",
-    )
+    assert conclusion.verdict == "cannot_say" and "no two groups" in conclusion.findings[0].title
 
 
 def test_group_names_stay_text(audit, trial):

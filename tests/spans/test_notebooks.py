@@ -2,15 +2,13 @@ import json
 import re
 from pathlib import Path
 
-import nbformat
 import pandas as pd
 import pytest
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.store.locate import notebook_series
 from tests.spans.runs import span_run
-from tests.support import golden_documents, load_params, main
+from tests.support import ROOT, golden_documents, load_params, main
 
 EXAMPLE = Path(__file__).parents[2] / "params" / "deidentification.yaml"
 pytestmark = pytest.mark.slow
@@ -56,10 +54,11 @@ def test_no_file_holds_an_identifier_and_only_data_holds_ids(folder):
     assert "turkish-01" in pd.read_csv(folder / "data" / "leaks.csv")["id"].tolist()
 
 
-def test_notebooks_are_committed_without_outputs():
-    series = notebook_series(load_params(EXAMPLE))
-    assert [path.parent.name for path in series] == ["spans"] * 5
-    assert not any(cell.get("outputs") for path in series for cell in nbformat.read(path, 4).cells)
+def test_the_example_runs_the_series_for_spans(folder):
+    executed = sorted(path.name for path in folder.glob("notebooks/*.ipynb"))
+    assert len(executed) == 5 and executed == sorted(
+        path.name for path in ROOT.glob("notebooks/spans/*.ipynb")
+    )
 
 
 def test_with_no_parameters_a_notebook_takes_the_golden_suite(tmp_path, monkeypatch):

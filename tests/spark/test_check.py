@@ -59,8 +59,7 @@ def test_a_dataframe_gives_duckdbs_tables_from_separate_executors(spark, messy):
     assert len(spark.sparkContext._jsc.sc().statusTracker().getExecutorInfos()) == 3
 
 
-def test_binned_scores_give_duckdbs_tables(spark, messy, monkeypatch):
-    monkeypatch.setattr("audit_lib.data.numbers.EXACT_ROWS", 100)
+def test_binned_scores_give_duckdbs_tables(spark, messy, binned_scores):
     keywords = {"groups": ["sex"], "score": "merit", "threshold": 0, "label": "good"}
     audit = check(spark.read.parquet(str(messy)), **keywords)
     assert_same(audit, check(messy, **keywords))

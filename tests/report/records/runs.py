@@ -5,16 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from audit_lib.api import measure_table
-from audit_lib.findings.record import Conclusion, Finding, finalised, overall_verdicts
-from audit_lib.privacy.protect import hide_small_counts
-from audit_lib.report.html import page
-from audit_lib.report.sections import screen_section
-from audit_lib.store.datasets import audited_table
-from audit_lib.store.results import load_audit, save_audit, save_conclusion
-from audit_lib.workbook.dataset import keep_rows, read_rows
-from audit_lib.workbook.deciding import keep_decisions
-from audit_lib.workbook.sections import write_records
+from audit_lib import workbook as wb
+from audit_lib.findings.record import Finding
+from tests.explain.steps import measure_gaps
 from tests.support import create_run, finish, load_params
 
 
@@ -43,15 +36,12 @@ def make_run(folder, data, findings=(), params_file=None, **keys):
         data = path
     params = load_params(params_file, overrides=keys | ({"data": str(data)} if data else {}))
     run = create_run(params, folder / "outputs")
-    keep_decisions(run, keep_rows(run, read_rows(run)), None)
-    table, counted = audited_table(run)
-    save_audit(run, hide_small_counts(measure_table(table, counted), counted))
-    audit, found = load_audit(run), finalised(findings, params, run.started)
-    verdict, verdicts = overall_verdicts(found, dict(audit.parity[["attribute", "verdict"]].to_numpy()))
-    conclusion = Conclusion(verdict, "The summary.", found, verdicts)
-    save_conclusion(run, conclusion)
-    body = screen_section(audit, found, params) + write_records(run, audit, conclusion)
-    (run.folder / "report.html").write_text(page(params.name, body), encoding="utf-8")
+    wb.keep_rows(run, wb.read_rows(run))
+    wb.decide(run, None)
+    measure_gaps(run)
+    sections = wb.conclude(run, findings)
+    body = sections.screen() + sections.records()
+    (run.folder / "report.html").write_text(f"<body>{body.markup}</body>", encoding="utf-8")
     finish(run)
     return run
 

@@ -1,15 +1,15 @@
+import hashlib
 import re
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
 
-from audit_lib.data.engine import file_hash
-from audit_lib.report.records.definition import MISSING
-from audit_lib.store.results import load_audit, load_conclusion
-from audit_lib.workbook.sections import write_records
+from audit_lib import workbook as wb
 from tests.report.records.runs import make_run, people, report, selected
 
+MISSING = "MISSING: not given"
 KEYS = {"decision": "flag", "label": "ill", "frameworks": "eu_ai_act", "model_version": "v7"}
 
 
@@ -69,6 +69,10 @@ def test_the_register_says_how_many_more_records(run):
     assert "other" in set(gaps["group"])
     matrices = run.load("eu_ai_act_confusion").set_index("group")
     assert matrices.loc["woman+50+", ["tp", "fn", "fp", "tn"]].tolist() == [26, 12, 4, 20]
+
+
+def file_hash(path):
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
 def test_a_reason_that_was_not_given_is_missing(run):
@@ -139,13 +143,14 @@ def test_mitigations_come_from_the_repairs(tmp_path):
         "low",
         "high",
     ]
+    sections = wb.conclude(run, [])
     run.save(
         repairs=pd.DataFrame(
             [["reweigh", "race", "b", "a", "tpr", -0.2, -0.05, 0.15, 0.1, 0.2]], columns=names
         ),
         repair_verdicts=pd.DataFrame({"repair": ["reweigh"], "verdict": ["cannot_say"]}),
     )
-    assert "0.100 to 0.200" in write_records(run, load_audit(run), load_conclusion(run)).markup
+    assert "0.100 to 0.200" in sections.records().markup
     assert run.load("eu_ai_act_mitigations")[["change", "verdict_after"]].to_numpy().tolist() == [
         [0.15, "cannot_say"]
     ]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from audit_lib import workbook as wb
 from tests.report.records.runs import make_run, report
 
 TIERS = ["low", "mid", "top"]
@@ -109,7 +110,7 @@ def test_an_amount_and_a_metric_of_your_own_are_recorded_in_their_units(tmp_path
     ]
     assert run.load("eu_ai_act_metrics").set_index("metric").loc["Call_backs", "reason"] == "Ours."
     assert run.load("coverage").set_index("attribute").loc["sex", "status"] == "audited"
-    assert "does not apply to this audit" in report(run) and not re.search(r"\bnan\b", report(run))
+    assert not wb.conclude(run, []).screen().markup and not re.search(r"\bnan\b", report(run))
 
 
 def test_no_hidden_count_follows_from_all_of_a_runs_tables_together(tmp_path, rows):

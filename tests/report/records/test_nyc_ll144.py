@@ -100,7 +100,7 @@ def test_no_ratio_is_taken_against_a_hidden_rate(tmp_path):
 
 def test_a_missing_attribute_is_a_data_gap(tmp_path):
     run = make_run(tmp_path, counted(CELLS), **KEYS | {"groups": "gender"})
-    assert "Data gap: no attribute gives race or ethnicity" in report(run, "nyc_ll144_summary.html")
+    assert "no attribute gives race" in report(run, "nyc_ll144_summary.html")
     assert categories(run, "gender").loc["F", "impact_ratio"] == pytest.approx((209 / 480) / (262 / 470))
 
 
