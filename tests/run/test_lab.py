@@ -176,7 +176,7 @@ def test_one_audit_from_init_to_the_report(lab):
     lab.open("03")
     lab.run("parameters", "imports", "open-run")
     assert "GaussianNB" in lab.status
-    expect(lab.shown(".warning:has-text('not saved')")).to_be_visible()
+    expect(lab.shown(".warning:has-text('02_score_model'):has-text('not saved')")).to_be_visible()
 
     # The model is saved. The threshold is only run.
     lab.open("02")

@@ -230,7 +230,7 @@ def edited_run(tmp_path_factory):
     edits = {
         "read": 'rows = wb.to_frame(run, rows)\nrows["older"] = rows["age"] >= 45\nrows.head()',
         "notes": "rows.head().style",
-        "analyst": 'own = [wb.analyst_finding(title="No appeals", claim="None is logged.", severity="medium")]',
+        "analyst": 'own = [wb.analyst_finding(title="No appeals", claim="No log.", severity="medium")]',
         "audit": 'run.save(by_site=counts.set_index("group")["people"].rename({"true": "01"}))',
         "screen": 'wb.show(run.load("by_site").plot.barh(), "My <b>plot</b>")',
         "records": 'wb.show(run.load("by_site").loc[["01"]], "My table")',
