@@ -112,6 +112,7 @@ def test_codes_that_share_a_label_are_warned_of(tmp_path, opened):
     assert "audited as one group" in opened(path, groups=["sex"]).warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "verdict"), [(None, "cannot_say"), ("number", "do_not_deploy"), ("text", "no_gap_found")]
 )

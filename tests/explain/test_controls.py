@@ -56,6 +56,7 @@ def test_a_control_that_states_the_group_leaves_nobody_to_compare():
     assert (alike.overlap, found) == (0, None)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_repairs")
 @pytest.mark.parametrize(("effect", "adverse", "reading"), [(0, False, "vanishes"), (-0.1, True, "remains")])
 def test_the_report_puts_raw_beside_adjusted(tmp_path, effect, adverse, reading):

@@ -44,6 +44,7 @@ def of_kind(findings, kind):
     return finding
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "family",
     [

@@ -76,6 +76,7 @@ def reason(run, check):
     return one(run.load("skipped"), check=check)["reason"]
 
 
+@pytest.mark.slow
 def test_a_regressor_gives_the_amount_and_its_use_of_the_attribute_is_measured(diagnosed, tmp_path):
     frame = people()
     fields = frame[["merit", "area", "female"]]
@@ -102,6 +103,7 @@ def test_a_regressor_gives_the_amount_and_its_use_of_the_attribute_is_measured(d
     assert set(wb.scenario_rates(run)["metric"]) >= {"mix", "mean", "mae"}
 
 
+@pytest.mark.slow
 def test_logged_amounts_are_audited_and_the_share_not_reproduced_is_kept(diagnosed, tmp_path):
     frame = people()
     model = RandomForestRegressor(5, max_depth=4, random_state=0).fit(
@@ -135,6 +137,7 @@ def test_features_and_a_true_value_train_a_reference_regression(tmp_path):
     assert log["amount"].to_numpy() == pytest.approx(blind[log["record"] - 1], abs=1.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [{"tiers": ["low", "mid", "high"]}, {"multiclass": True}])
 def test_a_classifier_of_several_classes_is_a_model(diagnosed, tmp_path, kind):
     frame = people()
@@ -157,6 +160,7 @@ def test_a_reference_model_learns_tiers(tmp_path):
     assert (log["decision"].to_numpy() == frame["tier"].astype(str)[log["record"] - 1]).mean() > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut", [{}, {"top_k": 3}])
 def test_a_models_scores_are_ranked_within_each_list(diagnosed, tmp_path, cut):
     (tmp_path / "ranker.py").write_text("def fit(rows):\n    return 9 * rows['merit'] - 9 * rows['area']\n")
@@ -217,6 +221,7 @@ def decided_by_cell(cells, size, *, noise, penalty, seed=0):
     return pd.DataFrame({"sex": np.where(female, "f", "m"), "cell": cell, "score": score, "hired": hired})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "cells", "noise"), [("by", 2, 0), ("by", 3, 0.4), ("list_id", 500, 0), ("list_id", 500, 0.4)]
 )
@@ -299,6 +304,7 @@ def test_changed_training_data_stops_the_run(tmp_path):
         wb.draw_sample(run)
 
 
+@pytest.mark.slow
 def test_a_fitted_regressor_alone_gives_an_amount_in_a_run_that_verifies_and_exports(tmp_path, no_kernels):
     frame = people(600)
     model = LinearRegression().fit(frame[["merit", "area", "female"]], frame["price"])

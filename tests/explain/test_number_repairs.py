@@ -57,6 +57,7 @@ def pick(verdicts):
     return one(verdicts.dropna(subset="pick"))
 
 
+@pytest.mark.slow
 def test_a_price_that_uses_the_attribute_is_repaired_in_the_notebooks_and_passes_again(tmp_path):
     worked = work_through(tmp_path, people(), model=fitted(tmp_path, ["risk", "female"], "direct"), **PRICED)
     repairs, verdicts = worked.run.load("repairs"), worked.run.load("repair_verdicts")
@@ -84,6 +85,7 @@ def test_a_price_that_uses_the_attribute_is_repaired_in_the_notebooks_and_passes
     assert audited_again(worked.run, tmp_path, fresh, **PRICED) == "no_gap_found"
 
 
+@pytest.mark.slow
 def test_a_proxy_in_a_price_is_dropped_in_preference_to_a_penalty(tmp_path):
     model = fitted(tmp_path, ["risk", "area"], "indirect")
     candidates = {
@@ -99,6 +101,7 @@ def test_a_proxy_in_a_price_is_dropped_in_preference_to_a_penalty(tmp_path):
     assert audited_again(sample, tmp_path, people(seed=2), **PRICED) == "no_gap_found"
 
 
+@pytest.mark.slow
 def test_a_gap_that_shows_only_at_equal_controls_is_repaired_there(tmp_path):
     """Women's lower risk takes 12 off their price, which hides the 12 that the proxy adds."""
     frame = people()
@@ -116,6 +119,7 @@ def test_a_gap_that_shows_only_at_equal_controls_is_repaired_there(tmp_path):
     assert audited_again(sample, tmp_path, frame, **keys) == "no_gap_found"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [LogisticRegression(), LinearRegression()])
 def test_a_proxy_in_a_ranking_is_dropped_on_whole_lists_of_a_larger_table(tmp_path, estimator):
     keys = {"model": fitted(tmp_path, ["risk", "area"], "hired", estimator), "sample_rows": 5000}
@@ -138,6 +142,7 @@ def test_a_fair_regressor_gets_no_repair(tmp_path):
     assert verdicts.empty and not sample.data("repaired_model.pkl").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "result"), [(0.01, "too costly"), (0.6, "works")])
 def test_a_repair_is_recommended_only_within_the_error_allowed(tmp_path, limit, result):
     """Here `area` does raise the cost. Without it the squared error grows by its variance, 100."""
@@ -152,6 +157,7 @@ def test_a_repair_is_recommended_only_within_the_error_allowed(tmp_path, limit, 
     assert (row.result, row.pick) == (result, "recommended" if result == "works" else "trade-off")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "target", "lacks"),
     [({"amount": "quote"}, "indirect", "true value"), ({"list_id": "list"}, "hired", "label")],
@@ -169,6 +175,7 @@ def test_with_nothing_true_to_compare_the_cost_is_unknown(tmp_path, keys, target
     assert "at an unknown cost" in section and f"There is no {lacks}" in section
 
 
+@pytest.mark.slow
 def test_a_shift_for_each_group_is_put_forward_only_where_the_attribute_is_permitted(tmp_path):
     keys = PRICED | {"model": fitted(tmp_path, ["risk", "area"], "indirect"), "metrics": ["mean_error"]}
     shift = {"Shift": wb.ShiftGroups()}

@@ -29,6 +29,7 @@ def assert_shares_add_up(worked, explainer):
     assert by_sex.loc[by_sex["share"].abs().idxmax(), "feature"] in ("area", "sex")
 
 
+@pytest.mark.slow
 def test_a_text_proxy_and_a_biased_label_are_named(tmp_path):
     keys = {"groups": ["sex", "age"], "bands": {"age": [30, 45, 60]}, "label": "granted", "outcome": "paid"}
     worked = examined(tmp_path, messy_people(5000), features=[*FEATURES, "sex"], **keys)
@@ -56,6 +57,7 @@ def test_linear_shares_are_those_of_shaps_linear_explainer(tmp_path):
     assert list(shares["explainer"]) == ["linear"] * 3
 
 
+@pytest.mark.slow
 def test_a_linear_model_with_sparse_coefficients_is_explained_by_calls(tmp_path):
     sample = sampled(tmp_path, messy_people(), groups=["sex"], label="granted", features=["merit", "area"])
     sample.model.estimator[-1].sparsify()
@@ -64,6 +66,7 @@ def test_a_linear_model_with_sparse_coefficients_is_explained_by_calls(tmp_path)
     assert shares["share"].sum() == pytest.approx(shares["gap"].iat[0])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_repairs")
 @pytest.mark.parametrize("outcome", [None, "paid"])
 def test_label_bias_is_not_established_without_a_complete_outcome(tmp_path, outcome):
@@ -147,6 +150,7 @@ def test_a_saved_forest(tmp_path):
     assert_shares_add_up(worked, "tree")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("permitted", "severity"), [({}, "critical"), ({"sex": "dosage differs"}, "low")])
 def test_a_function_that_uses_the_attribute(tmp_path, permitted, severity):
     (tmp_path / "rule.py").write_text(
@@ -202,6 +206,7 @@ def test_an_attribute_that_is_blank_for_everyone_cannot_be_cleared(tmp_path):
     assert "none is ruled out" in worked.report
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_repairs")
 def test_a_log_a_filter_top_share_and_repeated_people(tmp_path):
     people = messy_people(1200).assign(visit=range(1200), patient=np.arange(1200) // 3)

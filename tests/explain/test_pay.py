@@ -55,6 +55,7 @@ def test_parts_add_up_to_the_raw_gap_and_the_rest_is_the_regressions_coefficient
     assert [left["low"], left["high"]] == pytest.approx(list(fit.conf_int().loc["sex[T.women]"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "said"),
     [
@@ -100,6 +101,7 @@ def test_equal_pay_gets_no_remedy(tmp_path):
     assert not run.data("raises.csv").exists()
 
 
+@pytest.mark.slow
 def test_the_example_asks_for_action_and_gives_both_gaps_and_the_cost(finished):
     folder = finished("pay", ROOT / "params" / "pay.yaml")
     report = visible_text((folder / "report.html").read_text())
@@ -137,6 +139,7 @@ def part_time_staff(rows, seed, gap=0.0):
 PART_TIME = {"groups": ["sex"], "amount": "pay", "controls": ["job", "hours"], "by": ["job"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [70, 250])
 def test_a_small_fair_payroll_does_not_fail_on_its_raw_gaps(rows):
     verdicts = [audit_lib.check(part_time_staff(rows, seed), **PART_TIME).verdict for seed in range(8)]

@@ -43,6 +43,7 @@ def searched(sample, focus=AGAINST_B):
     return repairs, verdicts, visible_text(repairs_section(repairs, verdicts, sample.params).markup)
 
 
+@pytest.mark.slow
 def test_a_biased_label_is_repaired_at_its_root_and_the_saved_model_passes_a_full_audit(tmp_path):
     keys = {"groups": ["g"], "features": FEATURES, "sample_rows": 6000}
     first = work_through(
@@ -123,6 +124,7 @@ def test_training_data_teaches_and_all_figures_come_from_rows_that_chose_nothing
     assert "stops at `repair_candidates`, which is 2" in said
 
 
+@pytest.mark.slow
 def test_a_repair_that_moves_the_harm_to_another_attribute_does_not_work(tmp_path):
     """`zip` is higher for B and for men, and `club` makes up for that to men alone."""
     people, draws = applicants(10_000), np.random.default_rng(1)
@@ -220,6 +222,7 @@ def test_a_function_that_takes_the_attribute_is_penalised_without_it(tmp_path):
     assert "Who gains and who loses" in said
 
 
+@pytest.mark.slow
 def test_a_repaired_model_says_so_and_its_cost_counts_towards_the_next_repair(tmp_path):
     people = applicants(8000).eval("score = 1.5 * merit + 0.5 * pay - 0.6 * zip")
     (tmp_path / "first").mkdir()

@@ -92,6 +92,7 @@ def test_a_gap_between_two_groups_either_side_of_the_reference_is_found():
     assert audit.verdict == "do_not_deploy"
 
 
+@pytest.mark.slow
 def test_picking_the_highest_of_many_groups_is_allowed_for():
     draws, alarms = np.random.default_rng(0), 0
     for _ in range(60):

@@ -133,6 +133,7 @@ def test_a_scoring_rate_counts_the_low_risks(tmp_path):
     assert rates["below_median"].dropna().loc[["F", "M"]].tolist() == below.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("function", "cut"), [("risk", "< 0.4"), ("good", ">= 0.6"), ("points", ">= 630")])
 def test_a_function_is_tested_at_the_cut_and_in_the_direction_of_the_logged_decisions(
     tmp_path, function, cut
@@ -196,6 +197,7 @@ def test_stages_that_record_rejections_are_refused_with_the_way_out(after_a_reje
         assert audit.verdict == "do_not_deploy"
 
 
+@pytest.mark.slow
 def test_those_who_are_overcharged_lead_and_those_who_pay_more_are_told(tmp_path):
     """Men cost 150 more and are priced at cost. Women are priced 60 above it."""
     draws = np.random.default_rng(0)

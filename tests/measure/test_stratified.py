@@ -114,6 +114,7 @@ def test_one_group_has_nothing_to_compare():
 CELLS = st.lists(st.tuples(*[st.integers(1, 80)] * 4), min_size=1, max_size=5)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(CELLS)
 def test_the_odds_ratio_is_the_formula_and_turns_over_with_the_reference(cells):

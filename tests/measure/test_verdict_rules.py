@@ -116,6 +116,7 @@ def test_a_gap_pooled_within_segments_is_the_regression_s():
     assert width == pytest.approx(2 * 1.96 * fit.bse.iloc[-1], rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"by": ["team"]}, {"groups": ["sex", "team"]}])
 def test_for_amounts_the_adjusted_gap_decides(keys):
     people, keys = staff(women_grade=-1.5, rows=6000), {"groups": ["sex"], "amount": "pay"} | keys

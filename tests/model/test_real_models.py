@@ -55,6 +55,7 @@ def reasons_after_every_call(run):
     return " ".join([*wb.finish_diagnosis(run, sample)["reason"], *verdicts["remark"]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["memory", "parquet", "csv"])
 @pytest.mark.parametrize("name", ZOO)
 def test_the_decisions_are_the_models_own(audited, tmp_path, name, source):
@@ -83,6 +84,7 @@ def test_a_refit_on_the_training_rows_is_the_model_again(name):
     np.testing.assert_allclose(again(frame), model.score(frame), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "explainer"),
     [
@@ -156,6 +158,7 @@ class FitsOnce(LogisticRegression):
         raise RuntimeError("no licence")
 
 
+@pytest.mark.slow
 def test_a_failed_refit_is_not_tried_and_the_audit_goes_on(audited):
     frame = applicants()
     model = LogisticRegression.fit(FitsOnce(), frame[NUMBERS], frame["repaid"])
@@ -165,6 +168,7 @@ def test_a_failed_refit_is_not_tried_and_the_audit_goes_on(audited):
     assert "RuntimeError: no licence" in result.report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("far", [False, True])
 def test_logged_scores_stay_what_is_audited(audited, far):
     frame = applicants()

@@ -62,6 +62,7 @@ def test_another_file_is_paired_by_id_in_any_order(folder, before):
     assert row["paired"] and (row["low"], row["high"]) == pytest.approx((0.026, 0.074), abs=5e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "keys", "why"),
     [

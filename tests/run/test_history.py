@@ -58,6 +58,7 @@ def test_a_finding_keeps_its_dates_until_a_run_shows_that_it_is_gone(quarters, h
     assert state(history) == ("new", str(TODAY), str(TODAY))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "later",
     [

@@ -37,6 +37,7 @@ def test_a_repaired_masker_closes_its_gap(run_of, capsys):
     assert [row["result"] for row in json.loads(capsys.readouterr().out)["changes"]] == ["closed"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repeats", [1, 4])
 def test_pairing_shows_a_small_move_and_repeats_of_a_name_add_nothing(run_of, repeats):
     before, after = run_of(*suite(60, repeats)), run_of(*suite(48, repeats))

@@ -115,6 +115,7 @@ def test_a_whole_run_fails_its_gate_and_is_reproduced(
     assert {path.name for path in (tmp_path / "outputs").iterdir()} == {run.folder.name, "latest"}
 
 
+@pytest.mark.slow
 def test_a_run_of_protocol_1_reproduces_its_counts_and_says_why_not_the_rest(verify, tmp_path, no_kernels):
     stored = Path(__file__).parents[1] / "formats" / "1"
     settings = [

@@ -15,6 +15,7 @@ def evaluated(folder, frame, **keys):
     return evaluate(params, Allowed.of([str(folder)]), folder / "runs", {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("frame", "keys", "incident"),
     [

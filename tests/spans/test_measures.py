@@ -114,6 +114,7 @@ def suites(draw):
     return masks, gold
 
 
+@pytest.mark.slow
 @given(suites(), st.booleans())
 def test_counts_equal_those_of_sets_of_positions(suite, match_labels):
     masks, gold = suite
@@ -140,6 +141,7 @@ def test_counts_equal_those_of_sets_of_positions(suite, match_labels):
     assert ((rates["low"] <= rates["value"]) & (rates["value"] <= rates["high"])).all()
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(suites())
 def test_order_and_repeated_masks_change_nothing(suite):

@@ -46,6 +46,7 @@ def test_two_hard_names_templates_or_words_are_no_gap_however_often_they_recur(d
     assert alarmed(*suite(FAIR[design]), cluster="document")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cluster", [None, "template,text", ["template", "name"], "template"])
 def test_many_hard_names_are_a_gap_in_templates_that_the_groups_share(cluster):
     rows = [(g, f"{g}{n:02}", t, g == "a" and n < 24) for g in "ab" for n in range(40) for t in range(30)]

@@ -168,6 +168,7 @@ def test_adult(shared_data, tmp_path, small_forest):
     )
 
 
+@pytest.mark.slow
 def test_german(shared_data, tmp_path, small_forest):
     sizes = (
         example("german", shared_data / "german.data", tmp_path, brief=True)

@@ -68,6 +68,7 @@ def test_the_cells_hold_the_defaults(loans_run, tmp_path):
         assert numbers.to_numpy() == pytest.approx(run.load(name)[numbers.columns].to_numpy()), name
 
 
+@pytest.mark.slow
 def test_another_probe_and_formula_give_what_the_libraries_give(tmp_path):
     cells = {"probe-model": LOGISTIC_PROBE, "label-formula": 'formula += " + merit:pay + I(zip ** 2)"'}
     cells |= {"focus": "focus = None"}

@@ -42,6 +42,7 @@ def by_sex(run, view, **where):
     return table.set_index("category")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [0, 11])
 def test_each_tier_of_each_job_has_its_tables(tmp_path, rows, limit):
     keys = {"decision": "tier", "tiers": TIERS, "score": "score", "label": "good", "by": "job"}
@@ -82,6 +83,7 @@ def test_each_stage_counts_those_who_reached_it(tmp_path, rows):
     assert "At the offer stage" in report(run, "nyc_ll144_summary.html")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [{"decision": "tier", "multiclass": True}, {"list_id": "list"}, {"list_id": "list", "top_k": 2}],
@@ -146,6 +148,7 @@ def test_no_hidden_count_follows_from_all_of_a_runs_tables_together(tmp_path, ro
     assert (np.abs(hidden - hidden @ np.linalg.pinv(known) @ known).max(axis=1) > 1e-6).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "said"),
     [

@@ -82,6 +82,7 @@ def test_no_figure_of_fewer_than_five_people_is_shared_and_one_sex_has_no_gap(tm
     assert one(private, segment="director", component="total")["gap"] == pytest.approx(1 - 7777 / 9000)
 
 
+@pytest.mark.slow
 def test_coded_sexes_are_not_guessed(tmp_path):
     coded = PAYROLL.replace({"sex": {"F": 1, "M": 2}})
     assert "which groups are women" in recorded(tmp_path, coded)[1]
