@@ -6,13 +6,11 @@ import shutil
 import pytest
 
 import audit_lib
-from audit_lib.cli.main import main
-from audit_lib.params.files import load_params
 from audit_lib.service.evaluation import evaluations, result_of
 from audit_lib.spans.saved import load_report
-from audit_lib.store.folder import FORMAT_VERSION, existing_run
+from audit_lib.store.folder import FORMAT_VERSION
 from audit_lib.store.results import load_audit, load_conclusion
-from tests.support import ROOT, one
+from tests.support import ROOT, existing_run, load_params, main, one
 
 FORMATS = [ROOT / "tests" / "formats" / str(version) for version in range(1, FORMAT_VERSION + 1)]
 
@@ -35,6 +33,7 @@ def test_a_stored_run_opens_whole_and_verifies(stored):
     assert run.params.annual_volume == load_params(stored / "worked_example.yaml").annual_volume == 18_000
 
 
+@pytest.mark.slow
 def test_a_stored_run_compares_with_one_made_today(stored, finished, tmp_path, capsys):
     today = finished("worked", ROOT / "params/worked_example.yaml")
     assert main(["compare", str(stored / "run"), str(today), "--html", str(tmp_path / "change.html")]) == 0

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from audit_lib import InputError, check
-from audit_lib.cli.main import main
 from tests.data.databases import PASSWORD, load_postgres, postgres_server
+from tests.support import main, without_kernels
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("databases")]
 
@@ -168,7 +168,8 @@ def test_a_run_keeps_what_it_read_and_is_reproduced_without_the_database(sources
         expected["value"].tolist()
     )
     monkeypatch.setenv("PGPASSWORD", "no longer valid")
-    assert main(["verify", str(run), "--rerun"]) == 0
+    with without_kernels():
+        assert main(["verify", str(run), "--rerun"]) == 0
 
 
 def test_postgres_is_asked_whether_an_id_repeats(sources):

@@ -4,16 +4,15 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
 from audit_lib import workbook as wb
-from audit_lib.params.schema import Params
-from audit_lib.store.folder import create_run
-from tests.support import Worked
+from tests.support import Worked, new_run
 
 
 def decided(folder, people, **keys):
     """The run after notebooks 01 and 02."""
     people.to_csv(folder / "people.csv", index=False)
-    params = Params.model_validate({"data": str(folder / "people.csv"), "groups": ["sex"]} | keys)
-    return decide(create_run(params, folder / "outputs"))
+    return decide(
+        new_run(folder / "outputs", **{"data": str(folder / "people.csv"), "groups": ["sex"]} | keys)
+    )
 
 
 def decide(run):
@@ -22,16 +21,28 @@ def decide(run):
     return run
 
 
-def measure(run):
-    """Save notebook 03's audit, and give notebook 04's sample."""
+def measure_gaps(run):
+    """Save notebook 03's audit."""
     cells = wb.group_by(run)
     rates = wb.rates(wb.count(run, cells), run.params)
-    wb.save_audit(run, cells, rates, wb.compare(rates, run.params))
+    return wb.save_audit(run, cells, rates, wb.compare(rates, run.params))
+
+
+def measure(run):
+    """Save notebook 03's audit, and give notebook 04's sample."""
+    measure_gaps(run)
     return wb.draw_sample(run)
 
 
 def sampled(folder, people, **keys):
     return measure(decided(folder, people, **keys))
+
+
+def found(folder, people, **keys):
+    """The findings of an audit that looks for no cause."""
+    run = decided(folder, people, **keys)
+    measure_gaps(run)
+    return wb.find(run)
 
 
 def examined(folder, people, **keys):

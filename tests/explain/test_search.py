@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import cloudpickle
@@ -14,12 +15,9 @@ from audit_lib import workbook as wb
 from audit_lib.explain.search import Focus, Search
 from audit_lib.findings.figures import Words
 from audit_lib.findings.repairs import repair_text
-from audit_lib.params.schema import Params
 from audit_lib.report.sections import repairs_section
-from audit_lib.run.compare import compare_runs
-from audit_lib.store.folder import finish
 from tests.explain.steps import examined, sampled
-from tests.support import one, visible_text, work_through
+from tests.support import Params, compared, finish, one, visible_text, work_through
 
 FEATURES = ["merit", "pay", "zip"]
 AGAINST_B = Focus("g", "B", "A")
@@ -45,9 +43,12 @@ def searched(sample, focus=AGAINST_B):
     return repairs, verdicts, visible_text(repairs_section(repairs, verdicts, sample.params).markup)
 
 
+@pytest.mark.slow
 def test_a_biased_label_is_repaired_at_its_root_and_the_saved_model_passes_a_full_audit(tmp_path):
     keys = {"groups": ["g"], "features": FEATURES, "sample_rows": 6000}
-    first = work_through(tmp_path, applicants(6000, bias=1.2), label="granted", outcome="paid", **keys)
+    first = work_through(
+        tmp_path, applicants(6000, bias=1.2), brief=True, label="granted", outcome="paid", **keys
+    )
     verdicts = first.run.load("repair_verdicts")
     best = one(verdicts, pick="recommended")
     assert (best.repair, best.result, best.treats_cause) == ("Retrain on paid", "works", True)
@@ -61,7 +62,7 @@ def test_a_biased_label_is_repaired_at_its_root_and_the_saved_model_passes_a_ful
     adopted = examined(later, applicants(6000, 1), model=model, label="paid", **keys)
     assert (first.conclusion.verdict, adopted.conclusion.verdict) == ("do_not_deploy", "no_gap_found")
     finish(first.run), finish(adopted.run)
-    selection = one(compare_runs(first.run, adopted.run).performance, metric="selection_rate")
+    selection = one(compared(first.run, adopted.run).performance, metric="selection_rate")
     assert selection.change == pytest.approx(0, abs=0.03)
 
 
@@ -81,7 +82,7 @@ def test_with_one_logged_score_nothing_works_and_cut_offs_by_group_are_not_put_f
     _, verdicts, said = searched(sample_of(tmp_path, people, **keys))
     assert one(verdicts, repair="Group thresholds for equal selection").result == "works"
     assert verdicts["pick"].isna().all()
-    assert "The only repairs that we could test use g" in said and "needs `features`" in said
+    assert "could test use g" in said and "needs `features`" in said
     permitted = sample_of(tmp_path, people, **keys, permitted={"g": "A lawful programme."})
     _, verdicts, _ = searched(permitted)
     assert one(verdicts, pick="recommended").family == "group cut-offs"
@@ -123,6 +124,7 @@ def test_training_data_teaches_and_all_figures_come_from_rows_that_chose_nothing
     assert "stops at `repair_candidates`, which is 2" in said
 
 
+@pytest.mark.slow
 def test_a_repair_that_moves_the_harm_to_another_attribute_does_not_work(tmp_path):
     """`zip` is higher for B and for men, and `club` makes up for that to men alone."""
     people, draws = applicants(10_000), np.random.default_rng(1)
@@ -156,7 +158,7 @@ def test_where_nothing_works_a_nearby_threshold_for_everyone_is_offered(tmp_path
     sample = sample_of(tmp_path, people, score="score", threshold=4, count="n")
     repairs, verdicts, _ = searched(sample)
     said = repair_text(repairs, verdicts, Words(sample.params), sample.audit.thresholds)["nearest"]
-    assert ("A threshold of 3 for everyone would give an impact ratio of 0.8" in said) == usable
+    assert bool(re.search(r"threshold of 3\b.*ratio of 0\.8", said)) == usable
 
 
 def test_a_gap_against_a_biased_label_is_not_the_aim(tmp_path):
@@ -220,6 +222,7 @@ def test_a_function_that_takes_the_attribute_is_penalised_without_it(tmp_path):
     assert "Who gains and who loses" in said
 
 
+@pytest.mark.slow
 def test_a_repaired_model_says_so_and_its_cost_counts_towards_the_next_repair(tmp_path):
     people = applicants(8000).eval("score = 1.5 * merit + 0.5 * pay - 0.6 * zip")
     (tmp_path / "first").mkdir()

@@ -92,6 +92,7 @@ def test_a_gap_between_two_groups_either_side_of_the_reference_is_found():
     assert audit.verdict == "do_not_deploy"
 
 
+@pytest.mark.slow
 def test_picking_the_highest_of_many_groups_is_allowed_for():
     draws, alarms = np.random.default_rng(0), 0
     for _ in range(60):
@@ -178,10 +179,9 @@ def test_a_label_known_only_for_the_selected_cannot_clear_a_model():
     assert audit.verdict == "cannot_say"
 
 
-def test_binned_auc_is_within_its_stated_bound(monkeypatch):
+def test_binned_auc_is_within_its_stated_bound(binned_scores):
     from sklearn.metrics import roc_auc_score
 
-    monkeypatch.setattr("audit_lib.data.numbers.EXACT_ROWS", 1000)
     draws = np.random.default_rng(0)
     label = draws.random(8000) < 0.4
     frame = pd.DataFrame({"g": "a", "y": label, "s": draws.lognormal(label, 1.5)})

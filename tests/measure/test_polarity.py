@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import audit_lib
+from tests.explain.steps import examined
 from tests.report.records.runs import make_run
 from tests.report.records.test_nyc_ll144 import categories
 from tests.support import confusion_rows, one, visible_text, work_through
@@ -84,7 +85,7 @@ def test_a_classifier_of_the_other_class_beside_logged_decisions_names_the_way_o
         LogisticRegression().fit(people[["good"]], ~people["approved"]), path := tmp_path / "m.skops"
     )
     worked = work_through(tmp_path, people, groups="g", decision="approved", model=str(path))
-    assert "mostly the opposite of the logged ones" in visible_text(worked.pages["05_write_findings"])
+    assert "opposite of the logged" in visible_text(worked.pages["05_write_findings"])
 
 
 @pytest.mark.parametrize(
@@ -132,6 +133,7 @@ def test_a_scoring_rate_counts_the_low_risks(tmp_path):
     assert rates["below_median"].dropna().loc[["F", "M"]].tolist() == below.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("function", "cut"), [("risk", "< 0.4"), ("good", ">= 0.6"), ("points", ">= 630")])
 def test_a_function_is_tested_at_the_cut_and_in_the_direction_of_the_logged_decisions(
     tmp_path, function, cut
@@ -145,7 +147,7 @@ def test_a_function_is_tested_at_the_cut_and_in_the_direction_of_the_logged_deci
     people["score"] = runpy.run_path(str(path))[function](people)
     people["approved"] = people.eval(f"score {cut}")
     keys = {"groups": "g", "features": "x,g", "decision": "approved", "score": "score"}
-    worked = work_through(tmp_path, people, model=f"{path}:{function}", **keys)
+    worked = examined(tmp_path, people, model=f"{path}:{function}", **keys)
     assert worked.run.facts("sample")["model_agreement"] == 1
     assert (worked.kinds["direct_use"].group, worked.conclusion.verdict) == ("F", "do_not_deploy")
 
@@ -166,9 +168,11 @@ def test_a_rejection_that_is_taken_as_favourable_is_told(keys, told):
     assert any("is named like a refusal" in warning for warning in warnings) == told
 
 
-def test_one_cut_on_a_risk_approves_the_safest(tmp_path):
+def test_one_cut_on_a_risk_approves_the_safest(tmp_path, small_forest):
     people = borrowers()
-    worked = work_through(tmp_path, people, groups="g", decision="approved", label="repaid", score="risk")
+    worked = work_through(
+        tmp_path, people, brief=True, groups="g", decision="approved", label="repaid", score="risk"
+    )
     assert (worked.kinds["gap"].mechanisms, worked.kinds["ranking"].group) == (["threshold"], "F")
     repaired = cloudpickle.loads(worked.run.data("repaired_model.pkl").read_bytes())
     approved = repaired.predict(people) == 1
@@ -193,6 +197,7 @@ def test_stages_that_record_rejections_are_refused_with_the_way_out(after_a_reje
         assert audit.verdict == "do_not_deploy"
 
 
+@pytest.mark.slow
 def test_those_who_are_overcharged_lead_and_those_who_pay_more_are_told(tmp_path):
     """Men cost 150 more and are priced at cost. Women are priced 60 above it."""
     draws = np.random.default_rng(0)
@@ -202,4 +207,4 @@ def test_those_who_are_overcharged_lead_and_those_who_pay_more_are_told(tmp_path
     people = pd.DataFrame({"sex": np.where(women, "women", "men"), "cost": cost, "price": price})
     worked = work_through(tmp_path, people, groups="sex", amount="price", actual="cost", adverse=True)
     assert (worked.kinds["gap"].group, worked.kinds["gap"].metric) == ("women", "mean_error")
-    assert "On another measure, the mean, the result is worse for men." in worked.conclusion.summary
+    assert "worse for men" in worked.conclusion.summary

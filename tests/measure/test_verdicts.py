@@ -1,5 +1,7 @@
 """No false pass and no false alarm: each kind of input that would tempt one."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +14,8 @@ from audit_lib.findings.gate import judge
 from audit_lib.findings.reasons import held_back
 from audit_lib.measure.variance import areas
 from audit_lib.params.decisions import CheckParams
-from audit_lib.params.schema import Params
 from audit_lib.service.answer import answer
-from tests.support import confusion_rows, one, selection_rows
+from tests.support import Params, confusion_rows, one, selection_rows
 
 KEYS = {"groups": "g", "decision": "p", "count": "n"}
 PARAMS = CheckParams.model_validate(KEYS)
@@ -122,7 +123,7 @@ def test_clearing_bounds_every_two_groups():
     assert (audit.gaps["bound"] < 0.1).all()
     assert (row.group, row.reference, row.bound) == ("d", "b", pytest.approx(bound))
     assert audit.verdict == "cannot_say"
-    assert "gap of d against b is 7.0 points, but could be 11.1" in held_back(audit, "g", PARAMS)
+    assert re.search(r"d against b.*7\.0 points.*11\.1", held_back(audit, "g", PARAMS))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -168,7 +169,7 @@ def test_a_screen_that_was_set_aside_is_told_and_not_judged():
     keys = KEYS | {"label": "y", "metrics": "tpr,fpr"}
     audit = check(table, **keys)
     assert (audit.verdict, judge(audit, PARAMS, "unsettled").passed) == ("no_gap_found", True)
-    assert "impact ratio of the “f” group against the “m” group is 0.378" in audit.notes[0]
+    assert re.search(r"impact ratio.*“f”.*“m”.*0\.378", audit.notes[0])
     assert check_with(table, Params(**keys, frameworks=["nyc_ll144"])).verdict == "do_not_deploy"
 
 

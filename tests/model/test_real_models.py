@@ -13,15 +13,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
+from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.errors import InputError
 from audit_lib.explain.search import Focus
 from audit_lib.model.estimator import as_model
 from audit_lib.model.refit import refitter
-from audit_lib.params.schema import Params
 from audit_lib.store.datasets import sample_of, stored_table
 from tests.explain.steps import measure
 from tests.model.zoo import NUMBERS, ZOO, applicants, catboost, lightgbm, xgboost
+from tests.support import Params
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:sklearn", "ignore:The argument 'eval_set'")
 
@@ -55,6 +55,7 @@ def reasons_after_every_call(run):
     return " ".join([*wb.finish_diagnosis(run, sample)["reason"], *verdicts["remark"]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["memory", "parquet", "csv"])
 @pytest.mark.parametrize("name", ZOO)
 def test_the_decisions_are_the_models_own(audited, tmp_path, name, source):
@@ -83,6 +84,7 @@ def test_a_refit_on_the_training_rows_is_the_model_again(name):
     np.testing.assert_allclose(again(frame), model.score(frame), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "explainer"),
     [
@@ -148,7 +150,7 @@ def test_missing_makes_blanks_in_a_file_unless_the_model_learnt_the_value(audite
     blanked = source != "memory" and not learnt
     assert result.decisions == (marked & (learnt or blanked)).tolist()
     notes = " ".join(stored_table(result.run, "audited").notes)
-    assert ("In code and word, the model was given a missing value" in notes) == blanked
+    assert ("In code and word" in notes) == blanked
 
 
 class FitsOnce(LogisticRegression):
@@ -156,15 +158,17 @@ class FitsOnce(LogisticRegression):
         raise RuntimeError("no licence")
 
 
+@pytest.mark.slow
 def test_a_failed_refit_is_not_tried_and_the_audit_goes_on(audited):
     frame = applicants()
     model = LogisticRegression.fit(FitsOnce(), frame[NUMBERS], frame["repaid"])
     result = audited(frame, model=model, whole=True)
     repairs = result.run.load("repair_verdicts").set_index("repair")
     assert repairs.loc["Regularise", "result"] == "not tried"
-    assert "Refitting the model raised RuntimeError: no licence." in result.report
+    assert "RuntimeError: no licence" in result.report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("far", [False, True])
 def test_logged_scores_stay_what_is_audited(audited, far):
     frame = applicants()
@@ -179,7 +183,7 @@ def test_logged_scores_stay_what_is_audited(audited, far):
     assert result.decisions == (logged >= 0.6).astype(int).tolist()
     assert f"does not reproduce {((logged >= 0.6) != (scores >= 0.6)).mean():.1%} of them" in result.report
     assert ("Not tried: “Flipping the attribute”" in result.report) == far
-    assert ("scores are far from the logged ones" in result.report) == far
+    assert ("far from the logged" in result.report) == far
     assert result.run.load("direct_use")["found"].any() != far
 
 

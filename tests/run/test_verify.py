@@ -1,3 +1,4 @@
+import hashlib
 import json
 from pathlib import Path
 
@@ -6,13 +7,10 @@ import pytest
 import yaml
 
 from audit_lib.api import check_with
-from audit_lib.cli.main import main
-from audit_lib.data.engine import file_hash
-from audit_lib.params.files import load_params
-from audit_lib.store.folder import create_run, existing_run, finish
 from audit_lib.store.results import save_audit
 from tests.report.records.runs import make_run, selected
 from tests.run.series import without_diagnosis
+from tests.support import create_run, existing_run, finish, load_params, main
 
 TABLE, KEYS = selected(f=(100, 400), m=(200, 400)), {"groups": "sex", "decision": "hired"}
 
@@ -69,7 +67,7 @@ def evaluation(tmp_path):
     params = load_params(None, overrides=KEYS | {"data": (tmp_path / "t.csv").as_uri()})
     run = create_run(params, tmp_path / "outputs")
     run.update_manifest(engine="check")
-    run.record(data_sha256=file_hash(tmp_path / "t.csv"))
+    run.record(data_sha256=hashlib.sha256((tmp_path / "t.csv").read_bytes()).hexdigest())
     save_audit(run, check_with(params.data, params))
     finish(run)
     return run
@@ -96,7 +94,9 @@ def test_a_rerun_catches_a_figure_changed_along_with_its_hash(evaluation, verify
 
 
 @pytest.mark.slow
-def test_a_whole_run_fails_its_gate_and_is_reproduced(tmp_path, monkeypatch, capsys, verify):
+def test_a_whole_run_fails_its_gate_and_is_reproduced(
+    tmp_path, monkeypatch, capsys, verify, no_kernels, small_forest
+):
     page, card = tmp_path / "summary.md", tmp_path / "card.md"
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(page))
     card.write_text("# Model\n")
@@ -116,7 +116,7 @@ def test_a_whole_run_fails_its_gate_and_is_reproduced(tmp_path, monkeypatch, cap
 
 
 @pytest.mark.slow
-def test_a_run_of_protocol_1_reproduces_its_counts_and_says_why_not_the_rest(verify, tmp_path):
+def test_a_run_of_protocol_1_reproduces_its_counts_and_says_why_not_the_rest(verify, tmp_path, no_kernels):
     stored = Path(__file__).parents[1] / "formats" / "1"
     settings = [
         f"--set=data={stored / 'worked_example.csv'}",

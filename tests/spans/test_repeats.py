@@ -7,8 +7,8 @@ from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.sandwich_covariance import cov_cluster_2groups
 
 from audit_lib import fairness_report
-from audit_lib.cli.main import main
 from audit_lib.measure.variance import crossed_variance
+from tests.support import main
 
 
 def suite(rows):
@@ -46,6 +46,7 @@ def test_two_hard_names_templates_or_words_are_no_gap_however_often_they_recur(d
     assert alarmed(*suite(FAIR[design]), cluster="document")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cluster", [None, "template,text", ["template", "name"], "template"])
 def test_many_hard_names_are_a_gap_in_templates_that_the_groups_share(cluster):
     rows = [(g, f"{g}{n:02}", t, g == "a" and n < 24) for g in "ab" for n in range(40) for t in range(30)]

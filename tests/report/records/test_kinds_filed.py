@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from audit_lib import workbook as wb
 from tests.report.records.runs import make_run, report
 
 TIERS = ["low", "mid", "top"]
@@ -41,6 +42,7 @@ def by_sex(run, view, **where):
     return table.set_index("category")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [0, 11])
 def test_each_tier_of_each_job_has_its_tables(tmp_path, rows, limit):
     keys = {"decision": "tier", "tiers": TIERS, "score": "score", "label": "good", "by": "job"}
@@ -81,6 +83,7 @@ def test_each_stage_counts_those_who_reached_it(tmp_path, rows):
     assert "At the offer stage" in report(run, "nyc_ll144_summary.html")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [{"decision": "tier", "multiclass": True}, {"list_id": "list"}, {"list_id": "list", "top_k": 2}],
@@ -109,7 +112,7 @@ def test_an_amount_and_a_metric_of_your_own_are_recorded_in_their_units(tmp_path
     ]
     assert run.load("eu_ai_act_metrics").set_index("metric").loc["Call_backs", "reason"] == "Ours."
     assert run.load("coverage").set_index("attribute").loc["sex", "status"] == "audited"
-    assert "does not apply to this audit" in report(run) and not re.search(r"\bnan\b", report(run))
+    assert not wb.conclude(run, []).screen().markup and not re.search(r"\bnan\b", report(run))
 
 
 def test_no_hidden_count_follows_from_all_of_a_runs_tables_together(tmp_path, rows):
@@ -145,6 +148,7 @@ def test_no_hidden_count_follows_from_all_of_a_runs_tables_together(tmp_path, ro
     assert (np.abs(hidden - hidden @ np.linalg.pinv(known) @ known).max(axis=1) > 1e-6).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
