@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 
 # As the command does. By default the collector searches every imported library several times a second.
 gc.set_threshold(100_000)
+# As the command does. jsonschema works without it, and it takes over a second to import.
+sys.modules["rfc3987_syntax"] = None
 
 
 @pytest.hookimpl(tryfirst=True)

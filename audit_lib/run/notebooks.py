@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import json
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -39,8 +38,6 @@ class Parameters:
 
 
 def read_notebook(path: Path) -> "NotebookNode":
-    # jsonschema does without this, which takes seconds to import and checks a format that no notebook has.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     import nbformat  # Slower to import than pandas, and the runner's kernels read no notebook.
 
     try:

@@ -124,6 +124,7 @@ def test_tiers_are_one_finding():
         ("monitoring", ["The gap against women has widened since 2025-09", "The treatment changed"]),
     ],
 )
+@pytest.mark.slow
 def test_the_examples_tell_what_was_planted(name, told, tmp_path):
     worked = work_through(tmp_path, **load_params(ROOT / f"params/{name}.yaml").model_dump())
     assert worked.conclusion.verdict == "do_not_deploy"

@@ -1,13 +1,13 @@
 import subprocess
 import sys
 import tempfile
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import nbformat
 import psutil
 import pytest
 
-from audit_lib.run.kernel import CellFailed, execute, kernels_for
+from audit_lib.run.kernel import CellFailed, execute
 
 
 def notebook(path, *cells):
@@ -15,7 +15,7 @@ def notebook(path, *cells):
     return path
 
 
-def test_kernels_start_early_stay_apart_and_leave_nothing_behind(tmp_path, monkeypatch):
+def test_kernels_stay_apart_and_leave_nothing_behind(tmp_path, monkeypatch):
     temporary = tmp_path / "temporary"
     temporary.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
@@ -24,18 +24,11 @@ def test_kernels_start_early_stay_apart_and_leave_nothing_behind(tmp_path, monke
     second = notebook(
         tmp_path / "05_write_findings.ipynb",
         "import os, sys\nassert not hasattr(os, 'seen') and not {'seen', 'audit_lib'} & set(dir())",
-        "assert 'audit_lib.workbook' in sys.modules",
         "import tempfile\ntempfile.mkstemp()\nos.kill(os.getpid(), 9)",
     )
-    series, started = [first, second, first], []
-    with closing(kernels_for(series, {})) as kernels:
-        started.append(next(kernels))
-        execute(first, tmp_path / "done.ipynb", {}, timeout=60, say=print, kernel=started[0])
-        started.append(next(kernels))
-        with pytest.raises(CellFailed, match="the kernel died"):
-            execute(second, tmp_path / "done.ipynb", {}, timeout=60, say=print, kernel=started[1])
-        assert list(temporary.glob("bias-audit-*/tmp*"))
-    assert not any(kernel.has_kernel for kernel in started)
+    execute(first, tmp_path / "done.ipynb", {}, timeout=60, say=print)
+    with pytest.raises(CellFailed, match="the kernel died"):
+        execute(second, tmp_path / "done.ipynb", {}, timeout=60, say=print)
     assert not list(temporary.iterdir())
 
 
@@ -51,9 +44,8 @@ def test_a_kernel_and_what_it_started_have_ended_before_the_next_notebook_begins
         notebook(tmp_path / "1.ipynb", leaving, starting),
         notebook(tmp_path / "2.ipynb", f"import pathlib\nprint({late}.exists())"),
     ]
-    with closing(kernels_for(series, {})) as kernels:
-        for path in series:
-            execute(path, tmp_path / "done.ipynb", {}, timeout=60, say=print, kernel=next(kernels))
+    for path in series:
+        execute(path, tmp_path / "done.ipynb", {}, timeout=60, say=print)
     assert nbformat.read(tmp_path / "done.ipynb", as_version=4).cells[-1].outputs[0].text == "True\n"
     with suppress(psutil.NoSuchProcess):
         assert psutil.Process(int((tmp_path / "pid").read_text())).status() == psutil.STATUS_ZOMBIE
