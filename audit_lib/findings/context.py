@@ -11,6 +11,7 @@ import pandas as pd
 from audit_lib.explain.diagnosis import Diagnosis, rows_of
 from audit_lib.findings.figures import (
     LAST_STEPS,
+    MISSING,
     WITHHELD,
     Affected,
     Contrast,
@@ -156,8 +157,9 @@ class Context:
 
         `truth` is the label or outcome that the rate rests on, which may be known only for some.
         """
-        volume = self.params.annual_volume
-        value, low, high = (share * (volume or self.audit.rows) * max(end, 0) for end in ends)
+        volume, unit = self.params.annual_volume, self.params.nouns.unit or ""
+        each, least, most = (max(end, 0) for end in ends)
+        value, low, high = (share * (volume or self.audit.rows) * end for end in (each, least, most))
         rates = self.audit.all_rates
         known = rates[(rates["truth"] == truth) & (rates["metric"] == "base_rate")]
         name = f"{'the gap added up' if amount else 'number affected'}{' a year' if volume else ''}"
@@ -168,6 +170,9 @@ class Context:
             "amount" if amount else "decisions" if self.params.cluster else "people",
             truth if truth and (known["denominator"] < known["people"]).any() else "",
             Figure("number affected", share * (volume or self.audit.rows) if amount else math.nan, "count"),
+            Figure("gap for each person affected", each, "amount", least, most, currency=unit)
+            if amount
+            else MISSING,
         )
 
     def affected_in(self, row: Any, *ends: float, truth: str | None = None) -> Affected:

@@ -31,13 +31,14 @@ class MissingFacts:
 class SmallGroupFacts:
     """`needed` more records of the first group would give each of its `metrics` enough.
 
-    `harm` is "found" where a small group has a finding, and "suspected" where one stops a pass.
+    `behind` are the small groups that fail the audit, and `suspected` says that one stops a pass.
     """
 
     groups: Figure
     metrics: str
     needed: Figure
-    harm: str
+    behind: str
+    suspected: bool
     people: Affected
 
 
@@ -124,16 +125,20 @@ def representation_findings(context: Context) -> list[Finding]:
     people = cells.loc[cells["attribute"] == lead.attribute, "people"].sum(skipna=False)
     share = people / context.audit.rows
     ends = wilson(people, context.audit.rows) if context.params.annual_volume else (share, share)
-    failures = context.failures
-    found = (failures["role"] == "pooled").any() or len(cells[["attribute", "group"]].merge(failures))
-    suspected = (context.audit.comparisons["standing"] == "small_group").any()
+    small = set(zip(cells["attribute"], cells["group"], strict=True))
+    behind = [
+        context.words.pair(row)[0]
+        for row in rows_of(context.failures)
+        if row.role == "pooled" or (row.attribute, row.group) in small
+    ]
     facts = SmallGroupFacts(
         groups=Figure("groups with too few records", len(cells), "count"),
         metrics=lead.metrics,
         needed=Figure(
             "more records needed", math.nan if pd.isna(lead.records_needed) else lead.records_needed, "count"
         ),
-        harm="found" if found else "suspected" if suspected else "",
+        behind=listed(list(dict.fromkeys(behind))[:2]),
+        suspected=(context.audit.comparisons["standing"] == "small_group").any(),
         people=context.affected(1, (share, *map(float, ends))),
     )
     finding = context.finding(

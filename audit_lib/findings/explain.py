@@ -8,7 +8,7 @@ from typing import Any
 from audit_lib.explain.diagnosis import rows_of
 from audit_lib.findings.causes import ThresholdFacts, threshold_facts
 from audit_lib.findings.context import MECHANISMS_NOTEBOOK, Context
-from audit_lib.findings.figures import LAST_STEPS, Figure, Unit, Written
+from audit_lib.findings.figures import Figure, Unit, Written
 from audit_lib.findings.names import params_within
 from audit_lib.findings.record import Finding, evidence, id_of
 from audit_lib.findings.wording import is_hidden
@@ -27,8 +27,9 @@ class CauseFacts:
     """What the tests showed of a gap.
 
     `goes_with` are the columns at which it vanishes. `leads` are the mechanisms of other findings against
-    the same group. `at_equal_score` is the test for a stricter threshold, where it named none against the
-    group. `others` has each further group that the finding covers, with the features that widen its gap.
+    the same group, and `leaks` the features that SHAP finds in its gap. `at_equal_score` is the test for a
+    stricter threshold, where it named none against the group.
+    `others` has each further group that the finding covers, with the features that widen its gap.
     """
 
     others: dict[str, str]
@@ -38,6 +39,7 @@ class CauseFacts:
     both_rates: bool
     risks_truth: str
     leads: list[str]
+    leaks: str
     one_threshold: bool
     at_equal_score: ThresholdFacts | None
 
@@ -89,10 +91,8 @@ def explained(context: Context, gap: Finding, causes: list[Finding]) -> tuple[Fi
     named = [
         one for one in named if one.kind not in _REPORTED_UNDER or one in shapes or one.severity == "low"
     ]
-    leads = sorted(
-        {name for one in against if one not in under for name in one.mechanisms} - {"undetermined"}
-    )
-    tested = context.write("gap_cause", gap, _cause_facts(context, gap, bool(named), bool(under), leads))
+    rest = [one for one in against if one not in under]
+    tested = context.write("gap_cause", gap, _cause_facts(context, gap, bool(named), bool(under), rest))
     adjusted = at_equal_controls(context, gap)
     links = evidence(MECHANISMS_NOTEBOOK, "controls", "adjusted") if adjusted["text"] else []
     links += evidence(MECHANISMS_NOTEBOOK, "pattern", "patterns")[1:] if tested.figures else []
@@ -120,15 +120,11 @@ def explained(context: Context, gap: Finding, causes: list[Finding]) -> tuple[Fi
         evidence=[*gap.evidence, *links, *(link for one in under for link in one.evidence)],
         features=list(dict.fromkeys(name for one in (*named, *under) for name in one.features)),
     )
+    steps = [tested["step"] or gap.steps[0], *gap.steps[1:]]
     for root in [*named, *under][:1]:
         excused = root.severity == "low" and root.kind != "driver"
-        steps = [
-            root.steps[0],
-            *([tested["no_excuse"]] if excused else []),
-            LAST_STEPS[context.params.deployed],
-        ]
-        gap = replace(gap, steps=steps, action=sentences(*steps))
-    return gap, [one for one in causes if one not in under]
+        steps[:1] = [root.steps[0], *[tested["no_excuse"]] * excused]
+    return replace(gap, steps=steps, action=sentences(*steps)), [one for one in causes if one not in under]
 
 
 def _sways(context: Context, cause: Finding, against: list[Finding]) -> bool:
@@ -151,7 +147,7 @@ def _pattern(context: Context, gap: Finding, pattern: str) -> Any:
 
 
 def _cause_facts(
-    context: Context, gap: Finding, named: bool, predictors: bool, leads: list[str]
+    context: Context, gap: Finding, named: bool, predictors: bool, rest: list[Finding]
 ) -> CauseFacts:
     threshold, both, calibration, base_rate = (
         _pattern(context, gap, name) for name in ("threshold", "both_rates", "calibration", "base_rate")
@@ -173,7 +169,10 @@ def _cause_facts(
         goes_with=_goes_with(context, gap),
         both_rates=bool(threshold is None and both and both.found and both.group == gap.group),
         risks_truth=base_rate.truth if risks else "",
-        leads=leads,
+        leads=sorted({name for one in rest for name in one.mechanisms} - {"undetermined"}),
+        leaks=context.words.columns(
+            name for one in rest if "metrics/shap.csv" in one.evidence for name in one.features
+        ),
         one_threshold=bool(tested and threshold.one_cut),
         at_equal_score=equal
         and replace(

@@ -109,7 +109,8 @@ class Contrast:
 class Affected:
     """How many people, or how much of an amount: a year if `volume` is given, or else in the audited rows.
 
-    `unlabelled` names the truth that some of them lack. An amount is added up `over` this many of them.
+    `unlabelled` names the truth that some of them lack. An amount is added up `over` this many of them, with
+    so much for `each`.
     """
 
     count: Figure
@@ -118,6 +119,7 @@ class Affected:
     unit: Literal["people", "decisions", "amount"]
     unlabelled: str
     over: Figure
+    each: Figure
 
     def record(self) -> dict[str, Any]:
         """As `findings.json` holds it."""
@@ -137,7 +139,11 @@ def figures_in(facts: object) -> Iterator[Figure]:
 
 
 # The last step of a finding that fails the audit, by whether there is a model to deploy.
-LAST_STEPS = {True: "Hold deployment until a new audit passes.", False: "Audit again once that is done."}
+HOLD = (
+    "Hold deployment until a new audit passes. "
+    "If the model is already in use, pause it or have a person review its decisions."
+)
+LAST_STEPS = {True: HOLD, False: "Audit again once that is done."}
 WITHHELD = "The figures are hidden to protect small counts."
 
 

@@ -15,12 +15,13 @@ from audit_lib.measure.sums import parts_of
 from audit_lib.metrics import DECISION_METRICS, METRICS
 from audit_lib.text import listed
 
-_IF_SMALL = ", on few records but far behind"
-
 
 @dataclass(frozen=True)
 class Ratio:
-    """An impact ratio or a harm ratio that exceeds its limit. `event` completes "the share …"."""
+    """An impact ratio or a harm ratio that exceeds its limit.
+
+    `event` completes "the share …", and `certain` says that its whole interval is beyond the limit.
+    """
 
     name: str
     event: str
@@ -29,19 +30,17 @@ class Ratio:
     limit: Figure
     critical: bool
     overall: bool
+    certain: bool
 
 
 @dataclass(frozen=True)
 class Group:
-    """A further group, with its figure where that is of the same measure as the first group's.
-
-    `against` is the figure of the `other`, and `ratio` is given where a ratio is what exceeds its limit.
-    """
+    """A further comparison that exceeds a limit. `ratio` is given where a ratio is what exceeds it."""
 
     who: str
     other: str
-    figure: Figure
-    against: Figure
+    among: str
+    rates: Contrast
     ratio: Ratio | None
 
 
@@ -52,7 +51,8 @@ class GapFacts:
     `measure` is "wronged" for the error that costs the person, or else the metric. `among` are those in its
     denominator. The first of the `ratios` decided the finding, if a ratio did. `misses` says that the
     group's mean error is significantly different from 0. Further groups exceed a limit on this measure
-    (`alike`) or on another (`elsewhere`), and `people` counts the `others` among them too.
+    (`alike`), and `people` counts these `others` too. `elsewhere` are the remaining groups that exceed one.
+    A gap is `raw` where the adjusted gap decides in its place.
     """
 
     measure: str
@@ -75,9 +75,9 @@ class GapFacts:
     pool: str = ""
     alike: list[Group] = field(default_factory=list)
     one_reference: bool = True
-    elsewhere: list[str] = field(default_factory=list)
+    elsewhere: list[Group] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
-    reversed_in: str = ""
+    raw: bool = False
     covers: str = ""
     deserving: Figure = MISSING
     deserved: str = ""
@@ -126,26 +126,22 @@ def _finding(context: Context, rows: list[Any], with_findings: set[str]) -> Find
     own = [row for row in rows if (row.attribute, row.group) == (lead.attribute, lead.group)]
     covered = _one_for_each_group(rows)
     counted = [one for row in covered if (one := _on_the_measure_of(lead, row, context))]
+    alike = [row for row in covered[1:] if _told_as(context, row) == _told_as(context, lead)]
+    of_reference = [
+        row
+        for row in rows
+        if (row.attribute, row.group) == (lead.attribute, lead.reference)
+        and (lead.metric, row.metric) != ("mean", "mean_error")
+    ]
+    deciding = rows_of(context.audit.further_comparisons, attribute=lead.attribute, decides=True)
     facts = replace(
         gap_facts(context, own),
         people=_affected(context, counted),
-        alike=[_group(context, row, lead) for row in covered[1:] if row.metric == lead.metric],
+        alike=[_group(context, row) for row in alike],
         one_reference=all(row.reference == lead.reference for row in counted),
         others=[words.pair(row)[0] for row in counted[1:]],
-        elsewhere=[
-            f"{words.pair(row)[0]} ({METRIC_NAMES[row.metric]}{_IF_SMALL * (row.status == 'insufficient')})"
-            for row in covered
-            if row.metric != lead.metric
-        ],
-        reversed_in=next(
-            (
-                METRIC_NAMES[row.metric]
-                for row in rows
-                if (row.group, row.reference) == (lead.reference, lead.group)
-                and (lead.metric, row.metric) != ("mean", "mean_error")
-            ),
-            "",
-        ),
+        elsewhere=[_group(context, row) for row in [*covered[1:], *of_reference[:1]] if row not in alike],
+        raw=lead.metric == "mean" and bool(deciding) and not context.where,
         covers=listed(map(words.attribute, covers)),
         **_alternatives(context, lead),
     )
@@ -183,12 +179,19 @@ def _on_the_measure_of(lead: Any, row: Any, context: Context) -> Any:
     return found if found and found.group == row.group else None
 
 
-def _group(context: Context, row: Any, lead: Any) -> Group:
-    rates = compared(context, row)
-    is_alike = (rates.what, row.truth) == (compared(context, lead).what, lead.truth)
-    figures = (rates.own, rates.other) if is_alike else (MISSING, MISSING)
-    by_ratio = row.kind in RATIOS and row.reference != lead.reference
-    return Group(*context.words.pair(row), *figures, _ratio(context, row) if by_ratio else None)
+def _told_as(context: Context, row: Any) -> tuple[str, str]:
+    """Who is counted, and what happened to them."""
+    return _among(context, row), compared(context, row).what.removeprefix("number ").removeprefix("share ")
+
+
+def _among(context: Context, row: Any) -> str:
+    is_part = METRICS[row.metric].among and not is_mean(row)
+    return context.words.among(row.metric, row.truth) if is_part else ""
+
+
+def _group(context: Context, row: Any) -> Group:
+    ratio = _ratio(context, row) if row.kind in RATIOS else None
+    return Group(*context.words.pair(row), _among(context, row), compared(context, row), ratio)
 
 
 def _one_for_each_group(rows: list[Any]) -> list[Any]:
@@ -210,7 +213,12 @@ def gap_facts(context: Context, rows: list[Any]) -> GapFacts:
     row, words, params = rows[0], context.words, context.params
     name = METRIC_NAMES[row.metric] if row.metric == "f1" or not is_mean(row) else words.event(row.metric)
     gap = Figure(
-        f"gap in {name}", row.gap, "points" if row.scale == "share" else "amount", row.gap_low, row.gap_high
+        f"gap in {name}",
+        row.gap,
+        "points" if row.scale == "share" else "amount",
+        row.gap_low,
+        row.gap_high,
+        currency=params.nouns.unit or "" if words.amount in name else "",
     )
     limit = "" if row.kind in RATIOS else limit_text(row)
     if row.scale == "size":
@@ -243,7 +251,7 @@ def gap_facts(context: Context, rows: list[Any]) -> GapFacts:
         measure="wronged" if row.metric in params.measured.opportunity else row.metric,
         name=name,
         truth=row.truth,
-        among=words.among(row.metric, row.truth) if METRICS[row.metric].among and not is_mean(row) else "",
+        among=_among(context, row),
         rates=rates,
         times=Figure("ratio of the two shares", times, text=f"{times:.1f} times"),
         gap=gap,
@@ -314,6 +322,7 @@ def _ratio(context: Context, row: Any) -> Ratio:
         Figure(f"limit of the {name}", limit, text=f"{limit:.2f}"),
         _is_critical(row),
         row.metric == "selection_rate",
+        bool(row.past_limit),
     )
 
 

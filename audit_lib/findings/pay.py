@@ -24,6 +24,8 @@ class Remedy:
     cost: Figure
     before: Figure
     after: Figure
+    passes: bool
+    cost_to_close: Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,4 +80,6 @@ def _cheapest(finding: Finding, context: Context) -> Remedy | None:
         cost=money("cost of the raises", best.cost),
         before=money("adjusted gap before the raises", -best.gap_before),
         after=money("adjusted gap after the raises", -best.gap_after),
+        passes=best.standing == "settled",
+        cost_to_close=money("cost to close the whole gap", best.cost_to_close),
     )

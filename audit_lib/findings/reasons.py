@@ -8,13 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from audit_lib.findings.figures import phrase
+from audit_lib.findings.figures import Figure, Unit, phrase
 from audit_lib.findings.names import Names
 from audit_lib.findings.wording import (
     HIDDEN,
     METRIC_NAMES,
-    amounts,
-    interval,
     is_hidden,
     limit_text,
     number,
@@ -96,7 +94,7 @@ def _open(comparisons: pd.DataFrame, params: CheckParams, plain: Plain | None) -
     elif row.kind in RATIOS:
         size, limit, bound = said.size, f"{row.limit:.2f}", ratio_text(row.bound, row.limit)
     else:
-        size, limit, bound = f"{said.size} points", f"{100 * row.limit:g}", points(row.bound)
+        size, limit, bound = f"{said.size} points", f"{100 * row.limit:g}", f"{points(row.bound)} points"
     fewer, smaller = min((row.group_people, row.group), (row.reference_people, row.reference))
     return phrase(
         "open_gap",
@@ -145,24 +143,19 @@ def cause_of_change(row: Any) -> str:
     return phrase("cause_of_change", row.cause)
 
 
+def moved(row: Any) -> tuple[Figure, Figure, Figure]:
+    """A row of `changes`: its gap before and since, and the size of the change."""
+    unit: Unit = "points" if row.scale == "share" else "amount" if row.scale == "amount" else "ratio"
+    change, directed = Figure("change in the gap", row.change, unit, row.low, row.high), unit != "ratio"
+    return (
+        Figure("gap before", row.before, unit, beside=(row.after,), directed=directed),
+        Figure("gap since", row.after, unit, beside=(row.before,), directed=directed),
+        -change if row.change < 0 else change,
+    )
+
+
 def move_text(row: Any) -> str:
-    """A row of `changes`: "from −1.0 to −15.2 points (a change of −14.2; 95% interval −17.0 to −11.4)"."""
-    if pd.isna(row.before):
-        return "by an amount that is hidden"
-    if row.scale == "size":
-        before, after, change = (ratio_text(one) for one in (row.before, row.after, row.change))
-        ends = interval(row.low, row.high, ratio=True)
-        return f"from a ratio of {before} to {after} ({change} times as large; 95% interval {ends})"
-    figures = (row.change, row.low, row.high)
-    if row.scale == "amount":
-        change, low, high = amounts(*figures, signed=True)
-        before, after = (amounts(one, row.low, row.high, signed=True)[0] for one in (row.before, row.after))
-    else:
-        before, after, change, low, high = (
-            points(one, signed=True) for one in (row.before, row.after, *figures)
-        )
-        after += " points"
-    return f"from {before} to {after} (a change of {change}; 95% interval {low} to {high})"
+    return phrase("move", *moved(row))
 
 
 def shifted(params: CheckParams) -> str:

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from typing import Any, Self
 
 from audit_lib.errors import InputError, did_you_mean
-from audit_lib.findings.figures import LAST_STEPS
+from audit_lib.findings.figures import HOLD, LAST_STEPS
 from audit_lib.measure.verdicts import DO_NOT_DEPLOY, FAILING, worst
 from audit_lib.params.files import validated
 from audit_lib.params.schema import Params
@@ -91,15 +91,19 @@ class Action:
     due: str
     findings: list[int]
 
+    @property
+    def when(self) -> str:
+        return "at once" if self.text == HOLD else f"by {self.due}"
+
 
 def actions(findings: Sequence[Finding]) -> list[Action]:
-    """The one plan: each finding's steps and repair in turn, each listed once, and then to hold deployment.
+    """The one plan: to hold deployment, and then each finding's steps and repair in turn, each listed once.
 
     A step has its earliest date, and belongs to the first finding's owner and to any analyst's.
     """
     steps = [step for one in findings for step in one.to_do]
     plan = []
-    for step in sorted(dict.fromkeys(steps), key=lambda step: step in LAST_STEPS.values()):
+    for step in sorted(dict.fromkeys(steps), key=lambda step: (step != HOLD, step in LAST_STEPS.values())):
         calling = {number: one for number, one in enumerate(findings, 1) if step in one.to_do}
         # Holding deployment is for the model's owner, whichever finding comes first.
         is_last = step in LAST_STEPS.values()

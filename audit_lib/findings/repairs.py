@@ -32,7 +32,7 @@ class Repair:
     before: Figure
     after: Figure
     cost: Figure
-    truth: str
+    follows_another: bool
     caution: str
 
 
@@ -172,7 +172,7 @@ def _repair(repairs: pd.DataFrame, best: Any, words: Words) -> Repair:
         cost=Figure("AUC lost by the repair", cost, "auc")
         if binary
         else Figure("error added by the repair", cost),
-        truth=best.truth,
+        follows_another=best.earlier_cost > 0,
         caution="uses" if best.attribute_aware else "estimates" if best.family == "penalise" else "",
     )
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from audit_lib.explain.diagnosis import rows_of
 from audit_lib.findings.context import GAPS_NOTEBOOK, Context
-from audit_lib.findings.figures import Affected, Contrast, Figure, Unit, p_value
+from audit_lib.findings.figures import Affected, Contrast, Figure, p_value
 from audit_lib.findings.gaps import compared, gap_facts, gap_findings
-from audit_lib.findings.reasons import cause_of_change, worse_off_first
+from audit_lib.findings.reasons import cause_of_change, moved, worse_off_first
 from audit_lib.findings.record import SEVERITIES, Finding, evidence, id_of
 from audit_lib.findings.wording import METRIC_NAMES, is_hidden, part_text
 from audit_lib.measure.comparisons import RATIOS
@@ -44,7 +44,7 @@ class PlaceFacts:
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeFacts:
-    """A gap `before` and `after` the period `since`."""
+    """A gap `before` and `after` the period `since`. `changed` is the code of its `cause`."""
 
     since: str
     name: str
@@ -55,6 +55,7 @@ class ChangeFacts:
     p: Figure
     exceeds: bool
     cause: str
+    changed: str | None
     people: Affected | None
 
 
@@ -167,8 +168,13 @@ def _with_related(finding: Finding, rows: list[Any], context: Context) -> Findin
     )
     text = context.write("places", finding, facts)
     summary = sentences(text["before"], finding.gist, text["after"])
+    unexplained = finding.mechanisms == ["undetermined"] and not (finding.features or finding.advice)
+    steps = [text["step"], *finding.steps[1:]] if text["step"] and unexplained else finding.steps
     return replace(
         finding,
+        steps=steps,
+        action=finding.action.replace(finding.steps[0], steps[0]),
+        magnitude=sentences(finding.magnitude, text["widest"]),
         title=finding.title + (f", most of all {context.place(first.segment)}" if leads else ""),
         gist=summary,
         claim=summary + finding.claim.removeprefix(finding.gist),
@@ -189,29 +195,28 @@ def _place(context: Context, row: Any, rows: list[Any]) -> Place:
 
 def _changes(context: Context) -> list[Finding]:
     """One for each attribute whose gap has moved. A move that narrows a gap asks for nothing."""
-    moved = [row for row in tuples(context.audit.changes) if row.significant and (row.widened or row.breach)]
+    rows = [row for row in tuples(context.audit.changes) if row.significant and (row.widened or row.breach)]
     return [
-        _change(context, [row for row in moved if row.attribute == name])
-        for name in dict.fromkeys(row.attribute for row in moved)
+        _change(context, [row for row in rows if row.attribute == name])
+        for name in dict.fromkeys(row.attribute for row in rows)
     ]
 
 
 def _change(context: Context, rows: list[Any]) -> Finding:
     row, part = worse_off_first(rows[0]), context.within(None, where_of(rows[0])[1] or None)
-    unit: Unit = "points" if row.scale == "share" else "amount" if row.scale == "amount" else "ratio"
-    directed, words = row.scale != "size", part.words
-    shared = row.metric == "selection_rate"
-    change = Figure("change in the gap", row.change, unit, row.low, row.high)
+    words, shared = part.words, row.metric == "selection_rate"
+    before, after, change = moved(row)
     facts = ChangeFacts(
         since=row.segment,
         decided=row.metric in ("selection_rate", "tpr", "fnr", "fpr", "tnr"),
         name=f"share {words.decided(True)}" if shared else METRIC_NAMES[row.metric],
-        before=Figure("gap before", row.before, unit, beside=(row.after,), directed=directed),
-        after=Figure("gap since", row.after, unit, beside=(row.before,), directed=directed),
-        change=-change if row.change < 0 else change,
+        before=before,
+        after=after,
+        change=change,
         p=p_value(row.p_adjusted),
         exceeds=bool(row.breach),
         cause=cause_of_change(row),
+        changed=row.cause,
         people=_moved_people(context, part, row),
     )
     return part.finding(

@@ -34,7 +34,8 @@ class SummaryFacts:
     """`reasons` say what keeps each attribute from passing, and `further` counts the findings left out.
 
     `screened` are the attributes that fail the audit although their impact ratios pass, and
-    `not_repaired` those that fail it while the repairs aimed at another.
+    `not_repaired` those that fail it while the repairs aimed at another. `unconfirmed` are groups with no
+    finding whose gap exceeds a limit, and is not significant.
     """
 
     verdict: str
@@ -47,6 +48,7 @@ class SummaryFacts:
     reasons: dict[str, str]
     further: dict[str, int]
     screened: list[str]
+    unconfirmed: list[str]
     not_repaired: list[str]
     first: Action | None
 
@@ -83,6 +85,7 @@ def conclude(
         reasons={names[name]: reason for name, reason in reasons.items() if reason},
         further=Counter(one.severity for one in failing[_MOST_SUMMARISED:]),
         screened=[names[name] for name in names if _passes_screen(context, name, failing)],
+        unconfirmed=_unconfirmed_groups(context, verdicts) if failing else [],
         not_repaired=[
             names[name] for name in names if aimed and name not in aimed and verdicts[name] == DO_NOT_DEPLOY
         ],
@@ -136,6 +139,18 @@ def _passes_screen(context: Context, attribute: str, failing: list[Finding]) -> 
     statuses = set(rows["status"][(rows["kind"] == "impact") & (rows["attribute"] == attribute)])
     fails = any(one.attribute == attribute and one.source != "analyst" for one in failing)
     return fails and statuses - {"insufficient"} == {"pass"}
+
+
+def _unconfirmed_groups(context: Context, verdicts: dict[str, str]) -> list[str]:
+    """Intersections are many, and some exceed a limit by chance, so only a critical one is named."""
+    reported = {(row.attribute, row.group) for row in rows_of(context.failures)}
+    groups = [
+        context.words.pair(row)[0]
+        for row in rows_of(unconfirmed(context))
+        if (verdicts.get(row.attribute) == DO_NOT_DEPLOY if row.single else row.status == "critical")
+        and (row.attribute, row.group) not in reported
+    ]
+    return list(dict.fromkeys(groups))
 
 
 def _raw_and_adjusted(context: Context, findings: list[Finding]) -> Written:

@@ -1,11 +1,13 @@
 """The first screen, the findings and the recommendations, for any kind of audit."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
 from pathlib import PurePosixPath
 
 from audit_lib.findings.gate import latest_waivers
 from audit_lib.findings.record import Conclusion, Finding, actions
 from audit_lib.model.model import NO_VERSION
+from audit_lib.params.schema import Params
 from audit_lib.report.html import Html, paragraphs, render
 from audit_lib.report.records.definition import Framework
 from audit_lib.store.folder import Run
@@ -21,6 +23,7 @@ def first_screen(
     subtitle: str,
     warnings: Sequence[str] = (),
     frameworks: Sequence[Framework] = (),
+    auditor: str = "",
 ) -> Html:
     """The verdict, the people affected, the summary, the findings by severity and the laws with records."""
     concerning = {
@@ -40,6 +43,7 @@ def first_screen(
         subtitle=subtitle,
         warnings=warnings,
         frameworks=frameworks,
+        auditor=auditor,
     )
 
 
@@ -54,7 +58,8 @@ def run_screen(run: Run, conclusion: Conclusion, frameworks: Sequence[Framework]
         *paragraphs("notes", "analyst", params=params, found=run.manifest.get("found", {}), reported=ids),
     ]
     title = params.title or f"Bias audit: {params.name}"
-    return first_screen(conclusion, title=title, subtitle=subtitle, warnings=warnings, frameworks=frameworks)
+    said = {"title": title, "subtitle": subtitle, "auditor": params.publication.auditor.strip()}
+    return first_screen(conclusion, warnings=warnings, frameworks=frameworks, **said)
 
 
 def finding_cards(
@@ -83,6 +88,12 @@ def own_anchor(link: str, number: int) -> str:
     return link.replace("#cell-id=", f"#finding-{number}-")
 
 
-def recommendations(findings: Sequence[Finding]) -> Html:
-    """Each action once."""
-    return render("actions", actions=actions(findings))
+def recommendations(conclusion: Conclusion, params: Params, today: date) -> Html:
+    """Each finding's actions once, and then one for each attribute that is left at "cannot say"."""
+    return render(
+        "actions",
+        owner=params.owners.data,
+        actions=actions(conclusion.findings),
+        unsettled={conclusion.names[name]: reason for name, reason in conclusion.reasons.items() if reason},
+        due=today + timedelta(days=params.deadlines.medium),
+    )

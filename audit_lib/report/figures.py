@@ -173,7 +173,7 @@ def _plot(
     if not dots:
         return None
     said = caption(f"{finding.kind}_finding", params=params, finding=finding, row=row, dots=dots, who=who)
-    return stack([dot_panel(dots, said)])
+    return stack([dot_panel(dots, said, shares=finding.kind not in ("threshold", "calibration"))])
 
 
 def _tested(finding: Finding, diagnosis: Diagnosis, words: Words) -> tuple[Any, list[Dot]]:
@@ -185,18 +185,17 @@ def _tested(finding: Finding, diagnosis: Diagnosis, words: Words) -> tuple[Any, 
         case "threshold" | "calibration":
             row = rows_of(diagnosis.patterns, **pair, reference=reference, pattern=finding.kind)[0]
             return row, [
-                Dot(own, row.gap, row.low, row.high, "marked"),
+                Dot(own, 100 * row.gap, 100 * row.low, 100 * row.high, "marked"),
                 Dot(other, 0 * row.gap, role="reference"),
             ]
         case "label":
             row = rows_of(diagnosis.label_effects, **pair, reference=reference)[0]
-            label, outcome = (words.truth(truth).strip("“”") for truth in ("label", "outcome"))
-            dots = _two(f"{own}: {label}", row.rate, f"{other}: {label}", row.reference_rate)
-            if row.outcome_trusted and pd.notna(row.outcome_gap):
-                dots += _two(
-                    f"{own}: {outcome}", row.outcome_rate, f"{other}: {outcome}", row.outcome_reference_rate
-                )
-            return row, dots
+            if not (row.outcome_trusted and pd.notna(row.outcome_gap)):
+                return row, _two(own, row.rate, other, row.reference_rate)
+            return row, [
+                *_two(f"{own}: label", row.rate, f"{other}: label", row.reference_rate),
+                *_two(f"{own}: outcome", row.outcome_rate, f"{other}: outcome", row.outcome_reference_rate),
+            ]
         case "direct_use" if finding.people:
             row = rows_of(diagnosis.direct_use, attribute=attribute)[0]
             flips = Dot(words.attribute(attribute), row.share, row.low, row.high, "marked")

@@ -136,6 +136,7 @@ def environment() -> Environment:
         "each": lambda items, word: [_plain(word(item)) for item in items],
         "listed": text.listed,
         "quoted": "“{}”".format,
+        "keys_quoted": lambda advice: re.sub(r"`([^`]+)`", r"“\1”", advice),
         "upper_first": text.upper_first,
         "full_stop": text.full_stop,
         "one_line": one_line,

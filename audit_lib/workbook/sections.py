@@ -92,7 +92,7 @@ class Report:
         return finding_cards(self.conclusion.findings, self._pictures[0], "brief", self.run)
 
     def recommendations(self) -> Html:
-        return recommendations(self.conclusion.findings)
+        return recommendations(self.conclusion, self.params, self.run.started)
 
     def pay(self) -> Html:
         """What explains a gap in an amount, and what raises would cost."""
@@ -190,7 +190,7 @@ class SpanReport:
         )
 
     def recommendations(self) -> Html:
-        return recommendations(self.conclusion.findings)
+        return recommendations(self.conclusion, self.params, self.run.started)
 
     def gate(self) -> Html:
         return render("spans_gate", report=self.audit, params=self.params)

@@ -14,7 +14,7 @@ from audit_lib.findings.context import Context
 from audit_lib.findings.gate import judge
 from audit_lib.findings.record import Conclusion
 from audit_lib.params.schema import Params
-from audit_lib.report.conclusion import first_screen
+from audit_lib.report.conclusion import first_screen, recommendations
 from audit_lib.run.publish import incident_record
 from tests.findings.test_findings import TODAY, concluded
 from tests.support import confusion_rows, one, selection_rows, visible_text, work_through
@@ -73,7 +73,7 @@ def test_rows_of_people_who_repeat_are_called_decisions():
 
 @pytest.mark.parametrize(
     ("selected", "said"),
-    [(480, "includes values within the limit"), (300, "whole interval exceeds the limit")],
+    [(480, "includes values within the limit"), (300, "whole interval of the gap exceeds")],
 )
 def test_the_limit_is_told_apart_from_chance(selected, said):
     (finding,) = concluded(selection_rows(a=(1200, 2000), b=(selected, 1000))).findings
@@ -90,7 +90,10 @@ def test_each_attribute_has_its_verdict_and_reason_on_the_first_screen():
     conclusion = Conclusion.from_dict(concluded(table, groups="g,h").to_dict())
     text = visible_text(first_screen(conclusion, title="t", subtitle="s").markup)
     assert "g: no gap found." in text and "h: cannot say." in text
-    assert "more records from the two would settle it" in conclusion.reasons["h"]
+    assert "more records" in conclusion.reasons["h"]
+    params = Params(groups=["g", "h"], owners={"data": "Head of data"})
+    plan = visible_text(recommendations(conclusion, params, TODAY).markup)
+    assert conclusion.reasons["h"] in plan and "Head of data, by 2030-04-01" in plan
 
 
 def test_a_non_answer_raises_no_incident():

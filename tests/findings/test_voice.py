@@ -64,20 +64,27 @@ def test_those_who_deserved_better_are_named_by_the_value_that_they_have(yes, no
 def test_a_comma_in_a_name_does_not_read_as_two_groups():
     groups = {"York": (1200, 2000), "Bath": (300, 1000), "Leeds, West": (350, 1000), "Hull": (400, 1000)}
     assert (
-        "its limit for the “Leeds, West” group (35.0%) and the “Hull” group (40.0%)."
+        "for the “Leeds, West” group (35.0%) and the “Hull” group (40.0%)."
         in concluded(selection_rows(**groups)).summary
     )
 
 
 def test_a_shared_action_appears_once_with_its_earliest_date():
-    findings = concluded(two_gaps(), groups="g,h").findings
+    conclusion = concluded(two_gaps(), groups="g,h")
+    findings = conclusion.findings
     assert [(one.severity, one.due) for one in findings] == [
         ("critical", "2030-01-08"),
         ("high", "2030-01-08"),
     ]
     assert [(one.due, one.findings) for one in actions(findings)] == [("2030-01-08", [1, 2])] * 2
-    text = visible_text((finding_cards(findings, {}, "brief") + recommendations(findings)).markup)
-    assert text.count("Audit again") == 1
+    page = finding_cards(findings, {}, "brief") + recommendations(conclusion, Params(), TODAY)
+    assert visible_text(page.markup).count("Audit again") == 1
+
+
+def test_a_model_that_fails_is_held_back_first_and_at_once():
+    first, second = actions(concluded(two_gaps(), groups="g,h", model_version="1").findings)
+    assert first.text.startswith("Hold deployment") and first.when == "at once"
+    assert second.when == "by 2030-01-08"
 
 
 def test_findings_left_out_of_the_summary_are_counted_by_their_own_severity():

@@ -101,7 +101,18 @@ def test_a_title_names_only_the_groups_of_which_it_is_true():
     table = confusion_rows(a=(500, 500, 900, 8100), b=(250, 250, 1125, 3375), c=(375, 125, 200, 4300))
     finding = concluded(table, label="y", adverse=True).findings[0]
     assert "wrongly flagged is higher for the “b” group" in finding.title
-    assert (
-        "“c”" not in finding.title
-        and "On another measure, a limit is exceeded for the “c” group" in finding.gist
-    )
+    assert "“c”" not in finding.title
+    assert all(figure in finding.gist.partition("“c”")[2] for figure in ("75.0%", "50.0%"))
+
+
+def test_a_reference_group_that_is_itself_behind_is_reported():
+    """Declined: 8% of c, 20% of a, which is the largest, and 40% of b."""
+    (finding,) = concluded(selection_rows(a=(4000, 5000), b=(600, 1000), c=(920, 1000))).findings
+    assert (finding.group, finding.reference) == ("b", "a")
+    assert all(said in finding.gist.rpartition("the “a” group:")[2] for said in ("“c”", "8"))
+
+
+def test_a_gap_that_is_not_confirmed_stands_beside_one_that_is():
+    conclusion = concluded(selection_rows(a=(3000, 5000), b=(300, 1000), c=(18, 40)))
+    assert "“c”" not in conclusion.findings[0].gist
+    assert "“c” group, but not significantly" in conclusion.summary

@@ -104,16 +104,17 @@ def _turned(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _dot(row: Any, name: str) -> Dot:
-    """A gap as a reader would state it: an amount in its own unit."""
+    """A gap as a reader would state it: an amount in its own unit, and a share in points."""
     role = "marked" if row.standing == "breach" else "small" if row.status == "insufficient" else "plain"
     if row.scale == "amount":
         return Dot(name, row.difference, row.difference_low, row.difference_high, role)
-    return Dot(name, row.value, row.low, row.high, role)
+    unit = 100 if row.scale == "share" else 1
+    return Dot(name, unit * row.value, unit * row.low, unit * row.high, role)
 
 
 def _band(row: Any) -> tuple[float, float]:
     """An amount's target is in standard deviations, which differ by segment, so it has only a line."""
-    return {"share": (-row.limit, row.limit), "size": (1 / (row.limit or 1), row.limit)}.get(
+    return {"share": (-100 * row.limit, 100 * row.limit), "size": (1 / (row.limit or 1), row.limit)}.get(
         row.scale, (0, 0)
     )
 
@@ -128,7 +129,7 @@ def _by_segment(gaps: pd.DataFrame, column: str, params: Params) -> Panel | None
     words = caption(
         "by_segment", params=params, column=column, first=first, dots=dots, left=len(dots) - MOST_DOTS
     )
-    return dot_panel(dots[:MOST_DOTS], words, band=_band(first), shares=first.scale == "share")
+    return dot_panel(dots[:MOST_DOTS], words, band=_band(first), shares=False)
 
 
 def _funnel(gaps: pd.DataFrame, params: Params) -> Panel | None:
@@ -184,7 +185,5 @@ def _by_period(gaps: pd.DataFrame, since: str, params: Params) -> Panel | None:
         places = [at for at in range(len(rows)) if at in ticks]
         axes.set_xticks(places, [names[at] for at in places])
         axes.set_ylabel(short(caption("gap_axis", params=params, first=first)[0], 30, most=3))
-        if first.scale == "share":
-            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
     return panel(draw, 3, "by_period", params=params, first=first, dots=dots, since=since)

@@ -20,7 +20,7 @@ def test_a_failing_ratio_shows_its_evidence_and_points_to_its_finding(tmp_path):
 
 def test_a_ratio_that_is_not_significant_says_so(tmp_path):
     page = report(make_run(tmp_path, selected(f=(15, 40), m=(20, 40)), **KEYS))
-    assert "none statistically significant" in page and "makes it pass" in page
+    assert "not statistically significant" in page and "makes it pass" in page
 
 
 def test_a_pass_needs_no_remedy(tmp_path):
