@@ -9,7 +9,8 @@ number follows from the columns `amount`, `actual` and `rank`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 # How two groups are compared: a `share` by the difference, an `amount` by the difference in standard
@@ -55,13 +56,33 @@ class Metric:
 class Measured:
     """What an audit measures, and which way is worse. The params decide it once, as `params.measured`.
 
-    `binary` says that each person got one of two decisions, as in a ranking with `top_k`. `favourable` is
-    the decision that is good for the person, 1 or 0. For a number, 1 says that higher is better.
+    Later stages ask for one of these properties, and never for the `kind`.
     """
 
     kind: Kind
-    binary: bool
-    favourable: int
+    # What each person is given, and what an audit that has no yes-or-no decisions is of.
+    noun: str
+    plural: str
+    # The sentence that says which way is better, if there are not just two decisions.
+    direction: str = ""
+    # The key that names the right answer.
+    truth: Literal["label", "actual"] = "label"
+    # The metric that is the mean of what people are given, if that is a number.
+    mean: str = ""
+    # It is a number in a unit of its own, so that any two people may differ a little.
+    continuous: bool = False
+    # People compete for places in lists.
+    ranked: bool = False
+    # One threshold on a score can decide for everyone.
+    thresholded: bool = False
+    # Each tier or class is compared as a decision of its own.
+    has_levels: bool = False
+    # Of any two results, one is the better for the person.
+    ordered: bool = True
+    # Each person got one of two decisions, as in a ranking with `top_k`.
+    binary: bool = False
+    # The decision that is good for the person, 1 or 0. For a number, 1 says that higher is better.
+    favourable: int = 1
 
     @property
     def sign(self) -> int:
@@ -69,19 +90,19 @@ class Measured:
         return 2 * self.favourable - 1
 
     @property
-    def noun(self) -> str:
-        """What each person is given."""
-        return {"tiers": "tier", "classes": "class", "ranking": "place"}.get(self.kind, self.kind)
-
-    @property
-    def has_levels(self) -> bool:
-        """Whether each tier or class is compared as a decision of its own."""
-        return self.kind in ("tiers", "classes")
-
-    @property
     def has_mean(self) -> bool:
-        """Whether the leading metric is the mean of a number: an amount, or exposure in a ranking."""
-        return self.kind in ("amount", "ranking")
+        """Whether people are given a number: an amount, or exposure in a ranking."""
+        return bool(self.mean)
+
+    @property
+    def scored(self) -> bool:
+        """Whether the results follow from a score, by a threshold or by its order in a list."""
+        return self.thresholded or self.ranked
+
+    @property
+    def leading_metric(self) -> str:
+        """The metric of what people are given."""
+        return self.mean if self.mean and not self.binary else "selection_rate"
 
     @property
     def decisions(self) -> tuple[str, str]:
@@ -101,6 +122,51 @@ class Measured:
         if metric.better in ("higher", "lower"):
             return metric.better == "higher"
         return (metric.better == "with the decision") == self.favourable
+
+
+KINDS = {
+    one.kind: one
+    for one in (
+        Measured("decision", "decision", "decisions", thresholded=True),
+        Measured(
+            "amount",
+            "amount",
+            "amounts",
+            "The audit treats a {higher} {amount} as better for the person.",
+            truth="actual",
+            mean="mean",
+            continuous=True,
+        ),
+        Measured(
+            "ranking",
+            "place",
+            "lists with no `top_k`",
+            "The audit treats a place nearer the top of the list as {better} for the person.",
+            mean="exposure",
+            ranked=True,
+        ),
+        Measured(
+            "tiers",
+            "tier",
+            "tiers",
+            "Each tier is compared as “this tier or better”, with “{best}” the best.",
+            has_levels=True,
+        ),
+        Measured(
+            "classes",
+            "class",
+            "classes",
+            "The audit treats no class as better than another. Each is compared as a selection of its own.",
+            has_levels=True,
+            ordered=False,
+        ),
+    )
+}
+
+
+@cache
+def measured_as(kind: Kind, *, binary: bool, adverse: bool) -> Measured:
+    return replace(KINDS[kind], binary=binary, favourable=int(not adverse))
 
 
 _LABELLED = ("tp", "fp", "fn", "tn")

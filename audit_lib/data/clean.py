@@ -262,7 +262,7 @@ class _Cells:
         """Everything later takes a high score to lead to the positive decision. True if it was negated."""
         params, facts = self.params, self.facts
         if (
-            params.measured.kind != "decision"
+            not params.measured.thresholded
             or params.has_threshold
             or not {"score", "decision"} <= facts.keys()
         ):

@@ -70,7 +70,7 @@ def with_ranks(table: Table, params: CheckParams) -> Table:
     Places are those in the whole list, whatever `filter` leaves of it. Someone with a missing `rank` was not
     shown, and leaving them out would hide that.
     """
-    if params.measured.kind != "ranking" or RANK in table.schema or not (params.rank or params.score):
+    if not params.measured.ranked or RANK in table.schema or not (params.rank or params.score):
         return table
     name = table.column(params.list_id, "list_id") if params.list_id else None
     lists = text(table, name).str.to_lowercase() if name else nw.lit("")
@@ -100,7 +100,7 @@ def find_threshold(table: Table, params: CheckParams) -> tuple[float | None, lis
     """The lowest score that is selected, and a note where the params do not state it."""
     if only_scores(params):
         return _median_threshold(table, params)
-    if params.measured.kind == "ranking" or (params.top_k is None and params.top_share is None):
+    if params.measured.ranked or (params.top_k is None and params.top_share is None):
         return params.threshold, []
     scored = _scored(table, params)
     total = _total(scored, table, params)
@@ -118,9 +118,7 @@ def find_threshold(table: Table, params: CheckParams) -> tuple[float | None, lis
 
 def only_scores(params: CheckParams) -> bool:
     """Whether a score has no threshold, and Local Law 144's scoring rate stands in for a selection rate."""
-    is_decided = (
-        params.decision or params.stages or params.has_threshold or params.measured.kind != "decision"
-    )
+    is_decided = params.decision or params.stages or params.has_threshold or not params.measured.thresholded
     return bool(
         params.score and not is_decided and "nyc_ll144" in map(fold, getattr(params, "frameworks", ()))
     )

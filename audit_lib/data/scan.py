@@ -117,7 +117,7 @@ def require_decisions(params: CheckParams) -> None:
     """Refuse params that do not say who was selected."""
     if params.decision or params.amount or params.stages or params.rank or (params.list_id and params.score):
         return
-    if params.measured.kind not in ("decision", "ranking"):
+    if not params.measured.scored:
         given = next(key for key in ("actual", "tiers", "multiclass") if getattr(params, key))
         needed = "amount" if params.actual else "decision"
         raise InputError(f"{given} needs `{needed}`, the column with what the model gave.")

@@ -70,7 +70,7 @@ def default_candidates(search: Search) -> dict[str, Any]:
         "fpr": (FalsePositiveRateParity(), "false_positive_rate_parity"),
     }[search.params.measured.opportunity[0]]
     parity = DemographicParity() if search.focus.metric in ("selection_rate", "exposure") else error_parity
-    if search.params.measured.kind == "amount":
+    if search.params.measured.continuous:
         parity = BoundedGroupLoss(SquareLoss(-np.inf, np.inf), upper_bound=0)
     return _STANDARD | {
         "Constrained fit": GridSearch(None, parity, grid_size=7, grid_limit=0.6),
@@ -154,7 +154,7 @@ def _constrained(name: str, reduction: Any, search: Search) -> Candidate:
     """
     features, own = required_features(search.kept()), reduction.estimator
     bounds_loss = isinstance(reduction.constraints, LossMoment)
-    truth = "label" if search.params.measured.kind != "amount" else "actual"
+    truth = search.params.measured.truth
     if truth == "actual" and not (bounds_loss and search.truth):
         raise NotTried("For an amount it needs `BoundedGroupLoss`." if search.truth else NO_ACTUAL)
     if truth == "actual" and own is not None:

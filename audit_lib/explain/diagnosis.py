@@ -103,9 +103,10 @@ def _ruled_out(sample: "Sample") -> dict[str, str]:
             "Harm in a slice",
         ]
         checks += [_SHARES] if measured.has_levels else []
-        checks += [] if sample.rows.has("label") or measured.kind == "ranking" else [_LABEL, _BIAS]
-        audited = {"amount": "amounts", "ranking": "lists with no `top_k`"}.get(measured.kind, measured.kind)
-        reasons = dict.fromkeys(checks, f"That needs yes-or-no decisions, and this audit is of {audited}.")
+        checks += [] if sample.rows.has("label") or measured.ranked else [_LABEL, _BIAS]
+        reasons = dict.fromkeys(
+            checks, f"That needs yes-or-no decisions, and this audit is of {measured.plural}."
+        )
         if measured.has_mean and not (sample.model or sample.rows.has("score")):
             reasons["Repairs"] = sample.agreement.fault or "That needs a model that can be called."
     elif sample.model and not sample.decides:

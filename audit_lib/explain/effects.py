@@ -328,7 +328,7 @@ def result_of(effects: Effects, today: Reaudit, after: Reaudit, *, treats: bool)
     if own := [name for name in params.metrics if name in params.own_metrics]:
         return "helps", f"It narrows the gap. Its effect on {listed(own)} cannot be known from these rows."
     if performance is None:
-        truth = "true value" if params.measured.kind == "amount" else "label or outcome"
+        truth = "true value" if params.measured.truth == "actual" else "label or outcome"
         return "helps", f"It narrows the gap. With no {truth}, its cost is unknown."
     if not keeps_performance(performance, limit):
         return "helps", f"It narrows the gap, but these rows cannot rule out {effects.too_costly[1]}."

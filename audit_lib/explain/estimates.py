@@ -18,6 +18,7 @@ from audit_lib.data.table import Table
 from audit_lib.explain.learners import cross_predicted, is_category, small_sample_learner
 from audit_lib.explain.sample import FEWEST_ROWS, Pair, Sample, largest_first
 from audit_lib.measure.adjusted import Adjusted, Adjuster, Measure
+from audit_lib.measure.decisions import answers_by_level
 from audit_lib.measure.groups import FEWEST_TESTED
 from audit_lib.measure.intervals import TWO_SIDED_95, newcombe, share, two_rates_p, two_sided
 from audit_lib.params.decisions import CheckParams
@@ -240,10 +241,11 @@ def _in_order(rows: Rows, params: CheckParams) -> Rows:
 def _given(rows: Rows, params: CheckParams) -> dict[Measure, np.ndarray]:
     """What each person got: a decision where there is one, by level, or else the amount or the exposure."""
     if rows.has("level"):
-        reaches = np.greater_equal if params.tiers else np.equal
+        by_level = answers_by_level({"level": rows.fact("level")}, "label", "decision", rows.counts, params)
         return {
-            Measure("label", level, "selection_rate", "share"): reaches(rows.fact("level"), at).astype(int)
-            for at, level in list(enumerate(rows.counts.levels))[bool(params.tiers) :]
+            Measure("label", level, "selection_rate", "share"): reached.astype(int)
+            for level, reached, _ in by_level
+            if reached is not None
         }
     if rows.has("decision") and (params.judges_screen or "exposure" not in params.metrics):
         return {Measure("label", None, "selection_rate", "share"): rows.fact("decision").astype(int)}

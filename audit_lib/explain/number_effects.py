@@ -118,7 +118,7 @@ class NumberEffects(Effects):
         super().__init__(search, scores, confirming=confirming)
         self._fewest = max(self._fewest, FEWEST_ROWS)
         self._both = (self.rows, subset(given_by(search, scores), search.choosing != confirming))
-        self._lead = "mean" if self.rows.has("amount") else "exposure"
+        self._lead = self.params.measured.mean
 
     def _effect(self, before: Influenced, after: Influenced) -> Effect:
         """People in one list compete, so their influences are added up before they are squared."""

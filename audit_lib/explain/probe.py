@@ -76,12 +76,12 @@ def _flips(sample: Sample, attribute: str, column: str) -> dict[str, Any]:
         gain = _benefit(sample, stored.assign(**{column: as_other})) - before
         moved = (np.abs(gain) > _ROUNDING * np.abs(before).max()) & (group != other)
         flipped |= moved
-        if measured.kind != "classes":
+        if measured.ordered:
             gains |= {(str(name), other): gain[group == name] for name in set(group[moved & (gain > 0)])}
     low, high = map(float, wilson(flipped.sum(), len(rows)))
     record = {"rows": len(rows), "flips": flipped.sum(), "share": flipped.mean(), "low": low, "high": high}
     loser, winner = max(sorted(gains), key=lambda pair: gains[pair].clip(0).sum(), default=(None, None))
-    if loser and winner and measured.kind == "amount":
+    if loser and winner and measured.continuous:
         record |= mean_of(-measured.sign * gains[loser, winner]).columns("change", "change_")
     return record | {"group": loser, "reference": winner, "found": flipped.any()}
 

@@ -111,7 +111,7 @@ class RetrainOnOutcome(Repair):
 
     def candidates(self, name: str, search: Search) -> Iterator[Candidate]:
         if (truth := search.truth) not in ("outcome", "actual"):
-            if search.params.measured.kind == "amount":
+            if search.params.measured.truth == "actual":
                 raise NotTried(NO_ACTUAL)
             raise NotTried("It needs an outcome that is known whatever the decision.")
         rows, name = search.training(truth), f"{name} on {getattr(search.params, truth)}"

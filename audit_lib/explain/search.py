@@ -80,14 +80,14 @@ def repair_focus(
     patterns = gap_patterns(sample) if patterns is None else patterns
     thresholds = rows_of(patterns, pattern="threshold", found=True)
     causes = {
-        "label_bias": [] if measured.kind == "amount" else rows_of(label_effects, reading="established"),
+        "label_bias": rows_of(label_effects, reading="established"),
         "direct_use": [row for row in rows_of(direct_use, found=True) if pd.isna(row.permitted)],
         "proxy": rows_of(neutralised, role="proxy"),
         "threshold": [row for row in thresholds if pd.isna(row.permitted)],
     }
     if (focus := _aim(sample, causes)) is None:
         return None
-    if measured.kind == "ranking" and not (measured.binary or _has_whole_lists(sample.rows)):
+    if measured.ranked and not (measured.binary or _has_whole_lists(sample.rows)):
         sample.not_tried["Repairs"] = (
             "Each candidate ranks whole lists again, and the sample holds only parts of them. That needs "
             "`list_id`, lists far shorter than `sample_rows`, and no row left out by `filter`, `weight` or "
@@ -138,10 +138,9 @@ def _aim(sample: Sample, causes: dict[str, list[Any]]) -> Focus | None:
 
 def _leading(sample: Sample, row: Any) -> Focus:
     """The gap between this row's groups in what people are given."""
-    focus, params = Focus(row.attribute, row.group, row.reference), sample.params
-    if params.measured.kind == "amount":
-        return replace(focus, metric="mean", adjusted=bool(params.controls))
-    return focus if params.measured.binary else replace(focus, metric="exposure")
+    measured = sample.params.measured
+    adjusted = measured.continuous and bool(sample.params.controls)
+    return Focus(row.attribute, row.group, row.reference, measured.leading_metric, adjusted=adjusted)
 
 
 def _aim_at_number(sample: Sample) -> Focus | None:
@@ -226,12 +225,9 @@ class Search:
         self.group = group_of(self.held.counts, focus.attribute)
         self.own, self.other = self.group == focus.group, self.group == focus.reference
         # Performance is measured against this.
-        self.truth = sample.truth or ("label" if self.held.has("label") else None)
-        if measured.kind == "amount":
-            self.truth = "actual" if self.held.has("actual") else None
+        self.truth = sample.truth or (measured.truth if self.held.has(measured.truth) else None)
         # Candidates learn this. With nothing true to learn, they imitate today's amounts or scores.
-        has_label = measured.binary or (measured.kind == "ranking" and self.held.has("label"))
-        self.target = "label" if has_label else self.truth or "score"
+        self.target = "label" if measured.binary or self.held.has("label") else self.truth or "score"
         # Gaps are judged against these. Once the label is shown to be biased, it is not one of them.
         self.trusted = ["label"] if self.held.has("label") and focus.cause != "label_bias" else []
         self.trusted += ["outcome"] if sample.truth == "outcome" else []

@@ -117,7 +117,7 @@ def _best_split(rows: list, params: CheckParams) -> dict[str, Any] | None:
 
 def _screened_out(rates: np.ndarray, params: CheckParams) -> bool:
     favoured = params.measured.favourable_rate(rates)
-    harmed = not params.multiclass and 1 - favoured.min() > params.limits.harm_ratio * (1 - favoured.max())
+    harmed = params.measured.ordered and 1 - favoured.min() > params.limits.harm_ratio * (1 - favoured.max())
     return bool(harmed or favoured.min() < params.limits.impact_warning * favoured.max())
 
 

@@ -146,10 +146,10 @@ def _pairs(rates: Columns, params: CheckParams) -> Iterator[_Pairs]:
         "range", best, np.where(each, others & (best != reference) & (row != reference), row == worst)
     )
 
-    screen = ["impact"] if params.multiclass else ["impact", "harm"]
+    screen = ["impact", "harm"] if params.measured.ordered else ["impact"]
     yield from (against(kind, best, of_metric("selection_rate")) for kind in screen)
 
-    wrongful = set() if params.multiclass else {*params.measured.opportunity, *params.own_metrics}
+    wrongful = {*params.measured.opportunity, *params.own_metrics} if params.measured.ordered else set()
     rare = of_metric(*wrongful.intersection(params.judged)) & (rates["scale"] == "share")
     # A rare harm is set against the group whose harm is most surely low, and against the reference.
     surest = first_row(family, ranked & rare, np.where(lower, -rates["low"], rates["high"]), row != reference)

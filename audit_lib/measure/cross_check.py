@@ -101,8 +101,8 @@ def _by_level(rows: Counts, params: CheckParams) -> dict[str, pd.DataFrame]:
     if "level" not in (facts := rows.facts):
         return {"": facts}
     levels = {}
-    for at, level in list(enumerate(rows.levels))[bool(params.tiers) :][:_MOST_LEVELS]:
-        yes = range(at, len(rows.levels) if params.tiers else at + 1)
+    for at, level in list(enumerate(rows.levels))[params.measured.ordered :][:_MOST_LEVELS]:
+        yes = range(at, len(rows.levels) if params.measured.ordered else at + 1)
         levels[level] = facts.assign(decision=facts["level"].isin(yes).astype(int))
         if (label := facts.get("label_level")) is not None:
             levels[level]["label"] = label.isin(yes).astype(int).mask(label == NOT_RECORDED, NOT_RECORDED)

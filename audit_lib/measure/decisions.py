@@ -110,9 +110,10 @@ def answers_by_level(
 ) -> Iterator[tuple[str | None, np.ndarray | None, np.ndarray | None]]:
     """Each level with its decision and its truth as 1 and 0: this tier or better, or this class."""
     if "level" in facts:
-        reaches = np.greater_equal if params.tiers else np.equal
+        ordered = params.measured.ordered
+        reaches = np.greater_equal if ordered else np.equal
         graded = facts.get(f"{truth}_level")
-        for at, level in list(enumerate(counts.levels))[bool(params.tiers) :]:
+        for at, level in list(enumerate(counts.levels))[ordered:]:
             answer = (
                 facts.get(truth)
                 if graded is None

@@ -82,7 +82,7 @@ def further_comparisons(
         lists = within_strata(counts, counts.facts["list_id"].to_numpy(), params, _limited(params))
         families += _held("lists", "within each list", lists, "exposure", comparisons, references, params)
     if controls:
-        decides, scope = "mean" if params.measured.kind == "amount" else "", _at_equal(params.controls)
+        decides, scope = "mean" if params.measured.continuous else "", _at_equal(params.controls)
         families += _held("controls", scope, controls, decides, comparisons, references, params)
     if not (families := [one for one in families if len(one.sums)]):
         return comparisons, pd.DataFrame()

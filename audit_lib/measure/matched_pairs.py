@@ -367,11 +367,11 @@ def _judged(found: pd.DataFrame, counts: Counts, params: CheckParams) -> pd.Data
     permitted = np.array([bool(permission(name, params)) for name in table["attribute"]])
     table["breach"] = (table["significant"] | table["shift_breach"]) & ~permitted
     # Two amounts nearly always differ, so it is their shift that must be bounded.
-    inside = (table["bound"] <= limits.twin_flips) | (params.measured.kind == "amount")
+    inside = (table["bound"] <= limits.twin_flips) | params.measured.continuous
     inside &= (~scored | (table["shift_bound"] <= limits.twin_shift)) & (table["sets"] >= params.min_count)
     table["cleared"] = permitted | (inside & ~table["breach"])
     # The smallest count that a row reveals. Amounts have no counts of equal results.
-    most = 2 if params.measured.kind == "amount" else None
+    most = 2 if params.measured.continuous else None
     revealed = ((row.against, row.in_favour, *row.parts[:most]) for row in found.itertuples())
     return table[_COLUMNS].assign(fewest=[min(filter(None, own), default=0) for own in revealed])
 

@@ -36,7 +36,7 @@ def refuse_unmeasurable(counts: Counts, params: CheckParams) -> None:
         if name in DECISION_METRICS and name != "auc" and not decided:
             way = (
                 "Select from the lists with `top_k`"
-                if params.measured.kind == "ranking"
+                if params.measured.ranked
                 else "Give the amount as a `score`"
             )
             raise InputError(f"metrics: {name} needs yes-or-no decisions. {way}, or take {name} out.")
@@ -79,24 +79,15 @@ def tail_warnings(rates: pd.DataFrame) -> list[str]:
 
 def favourable_decision(params: CheckParams, threshold: float | None) -> str:
     """Which decision the audit takes to be good for the person, as a sentence."""
-    higher = params.measured.favourable
-    match params.measured.kind:
-        case "amount":
-            amount = f"“{params.amount}”" if params.amount else f"prediction of “{params.actual}”"
-            return f"The audit treats a {('lower', 'higher')[higher]} {amount} as better for the person."
-        case "ranking":
-            return (
-                "The audit treats a place nearer the top of the list as "
-                f"{('worse', 'better')[higher]} for the person."
-            )
-        case "classes":
-            return (
-                "The audit treats no class as better than another. Each is compared "
-                "as a selection of its own."
-            )
-        case "tiers":
-            return f"Each tier is compared as “this tier or better”, with “{params.tiers[-1]}” the best."
-    return f"The audit treats {favourable_answer(params, threshold)} as the favourable decision."
+    measured = params.measured
+    if not measured.direction:
+        return f"The audit treats {favourable_answer(params, threshold)} as the favourable decision."
+    return measured.direction.format(
+        higher=("lower", "higher")[measured.favourable],
+        better=("worse", "better")[measured.favourable],
+        amount=f"“{params.amount}”" if params.amount else f"prediction of “{params.actual}”",
+        best="".join(params.tiers[-1:]),
+    )
 
 
 def favourable_answer(params: CheckParams, threshold: float | None) -> str:
@@ -156,7 +147,7 @@ def why_untested(counts: Counts, comparisons: pd.DataFrame, uniform: list[str], 
                 "the column that holds it."
             )
         everyone = bool(counts.facts["decision"].iat[0])
-        if params.measured.kind == "ranking" and not params.decision:
+        if params.measured.ranked and not params.decision:
             return (
                 f"Nothing was tested: {'everyone' if everyone else 'nobody'} is selected. Check `top_k` "
                 "against the lists’ length."
@@ -221,7 +212,7 @@ def unjudged_warnings(comparisons: pd.DataFrame, params: CheckParams) -> list[st
             f"“{params.score}” is named like a rank, but its highest values count as positive. If 1 is best, "
             "give it as `rank`."
         )
-    if params.measured.kind == "decision" and params.measured.favourable and not params.decision_positive:
+    if params.measured.thresholded and params.measured.favourable and not params.decision_positive:
         warnings += [
             f"“{name}” is named like a refusal, but the audit treats its positive value as favourable. If it "
             "is one, " + ("give its opposite as the stage." if params.stages else "set `adverse`.")
@@ -261,14 +252,15 @@ def opposed_truths(rates: pd.DataFrame, params: CheckParams) -> list[str]:
     ):
         groups = sides.setdefault(row.truth, {}).setdefault(row.attribute, {}).setdefault(str(row.level), {})
         groups.setdefault(row.group, {})[row.metric] = row.value, row.effective
-    given = "a better tier" if params.tiers else "the positive decision"
-    way_out = "the order of `tiers`" if params.tiers else "`decision_positive` or the direction of any score"
+    given, way_out = "the positive decision", "`decision_positive` or the direction of any score"
+    if params.measured.has_levels:
+        given, way_out = "a better tier", "the order of `tiers`"
     return [
         f"The decisions run against “{getattr(params, truth)}”: those who count as positive in it get "
         f"{given} less often than the rest. One of the two is probably read the wrong way round, which "
         f"would swap the error rates, or who is harmed. Check `{truth}_positive`, and {way_out}."
         for truth, attributes in sides.items()
-        if not params.multiclass
+        if params.measured.ordered
         and all(any(map(_opposed, levels.values())) for levels in attributes.values())
     ]
 

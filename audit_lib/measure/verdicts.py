@@ -151,7 +151,7 @@ def compare(rates: pd.DataFrame, params: CheckParams, budget: float | None = Non
         # A tier or class that nobody has leaves nothing to compare, and nothing to wait for.
         unused = np.isnan(pairs["value"]) & (pairs["group_numerator"] + pairs["reference_numerator"] == 0)
         pairs["standing"][unused & pd.notna(pairs["level"])] = None
-    if params.multiclass:
+    if not params.measured.ordered:
         # No class is known to be the favourable one, so its ratio can fail the audit and need not pass.
         pairs["standing"][(pairs["kind"] == "impact") & (pairs["standing"] == "unsettled")] = "settled"
     kept = _worth_a_row(pairs)
@@ -161,7 +161,7 @@ def compare(rates: pd.DataFrame, params: CheckParams, budget: float | None = Non
 def further_share(rates: pd.DataFrame, params: CheckParams) -> float:
     """The part of the error rate that goes to adjusted gaps, the latest periods and rows left out."""
     keys = (params.by, params.strata, params.controls, params.time, params.list_id)
-    asked = any(keys) or params.measured.kind == "ranking"
+    asked = any(keys) or params.measured.ranked
     return _FURTHER_SHARE if (asked or "incomplete" in rates) and "scale" in rates else 0.0
 
 

@@ -224,7 +224,7 @@ def parity_table(comparisons: pd.DataFrame, held: dict[str, str | None], params:
         elif eod["status"] == "pass" and any(row is None or row.status == "insufficient" for row in errors):
             # The rate that could not be compared may hold the larger gap.
             eod = _spread(None, 0)
-        if not (params.measured.binary or params.measured.has_levels):
+        if params.measured.leading_metric != "selection_rate":
             spd["status"] = eod["status"] = None
         states = (spd["status"], eod["status"])
         records.append(

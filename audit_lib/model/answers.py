@@ -36,7 +36,7 @@ def doubts_beside(score: pd.Series, others: pd.DataFrame, model: str, params: Pa
     A default threshold that overrules the model's decision is an error. One in the params may differ from
     the model's own, so long as some threshold gives its decisions.
     """
-    if params.measured.kind != "decision" or params.decision or score.dtype.kind != "f" or score.isna().any():
+    if not params.measured.thresholded or params.decision or score.dtype.kind != "f" or score.isna().any():
         return
     for name, values in others.items():
         field = _Field(values, score.to_numpy(), params)

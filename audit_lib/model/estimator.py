@@ -180,7 +180,7 @@ def _from_estimator(estimator: Any, name: str, version: str, params: Params, *, 
     columns = own or list(features)
     learnt = _with_training_levels(learnt_columns(estimator, columns), params) | sensitive
     classes = getattr(estimator, "classes_", None)
-    is_binomial = bool(outcomes := statsmodels_classes(estimator)) and params.measured.kind != "amount"
+    is_binomial = bool(outcomes := statsmodels_classes(estimator)) and not params.measured.continuous
     positive = getattr(estimator, "positive_", None)
     if positive is None and (is_binomial or classes is not None) and not params.measured.has_levels:
         positive = positive_classes(outcomes if classes is None else list(classes), name, params)

@@ -105,9 +105,7 @@ def _target(training: Rows, params: Params) -> tuple[np.ndarray, np.ndarray]:
             else np.full(len(training), NOT_RECORDED)
         )
         known, target = level != NOT_RECORDED, np.array([*training.counts.levels, ""])[level]
-        fault = (
-            f"label: training needs two or more of the {params.measured.kind} in {params.label!r}. Check it."
-        )
+        fault = f"label: training needs two or more {params.measured.plural} in {params.label!r}. Check it."
     else:
         known = (target := training.fact("label")) != NOT_RECORDED
         fault = f"label: training needs both classes in {params.label!r}. Check `label_positive`."
@@ -129,8 +127,7 @@ def _assembled(encoder: ColumnTransformer, classifier: Any, fields: pd.DataFrame
 
 def as_reference(pipeline: Pipeline, version: str, params: Params) -> Model:
     def call(rows: pd.DataFrame) -> np.ndarray:
-        scored = params.measured.kind in ("decision", "ranking")
-        return pipeline.predict_proba(rows)[:, 1] if scored else pipeline.predict(rows)
+        return pipeline.predict_proba(rows)[:, 1] if params.measured.scored else pipeline.predict(rows)
 
     inputs = tuple(map(str, pipeline.feature_names_in_))
     return of_kind(Model(NAME, version, inputs, call, pipeline, plain=True, gives_scores=True), params)

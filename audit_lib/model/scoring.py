@@ -135,7 +135,7 @@ def with_decisions(table: Table, model: Model, params: Params) -> tuple[Table, f
     """
     scored, values = _with_answers(table, model, params)
     measured = params.measured
-    graded, needs_scores = not values <= {0, 1}, params.has_threshold or measured.kind == "ranking"
+    graded, needs_scores = not values <= {0, 1}, params.has_threshold or measured.ranked
     if needs_scores and not model.gives_scores and any(set() < values <= pair for pair in _CLASS_CODES):
         raise InputError(
             f"model: {model.name} returned only classes, so there are no scores to rank or to compare with "
@@ -195,7 +195,7 @@ def _with_answers(table: Table, model: Model, params: Params) -> tuple[Table, se
     """Also up to three of each batch's distinct answers, which tell scores from two classes."""
     before = model.current_version()
     # A place is that in the whole list, whatever the filter leaves of it.
-    frame = table.frame if params.measured.kind == "ranking" else inside_filter(table, params)
+    frame = table.frame if params.measured.ranked else inside_filter(table, params)
     columns = feature_columns(table, model.inputs, as_stored=not model.plain)
     inputs = frame.select(ROW, **{column.key: column.values for column in columns}).to_native()
     path, values = scratch(".parquet"), set[float]()

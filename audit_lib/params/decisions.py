@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from audit_lib.metrics import AVERAGES, DEFAULT_PERCENT, DEFAULT_TARGETS, METRICS, Kind, Measured
+from audit_lib.metrics import AVERAGES, DEFAULT_PERCENT, DEFAULT_TARGETS, METRICS, Kind, Measured, measured_as
 from audit_lib.params.kinds import THRESHOLD_KEYS, OwnMetric, check_kind, check_metrics, with_metrics
 from audit_lib.params.sections import Limits
 from audit_lib.params.types import (
@@ -219,7 +219,7 @@ class CheckParams(Section):
 
     @property
     def measured(self) -> Measured:
-        return Measured(self.kind, self.yes_or_no, int(not self.adverse))
+        return measured_as(self.kind, binary=self.yes_or_no, adverse=self.adverse)
 
     def lower_is_worse(self, metric: str) -> bool:
         if metric in self.own_metrics:

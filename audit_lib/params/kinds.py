@@ -107,9 +107,9 @@ def check_kind(params: "CheckParams") -> None:
             raise ValueError(
                 f"{key} and {listed(both)} are two kinds of decision; keep one, and audit the other apart"
             )
-    if params.kind == "amount" and (labels := list(filter(given, ("label", "outcome")))):
+    if params.measured.truth == "actual" and (labels := list(filter(given, ("label", "outcome")))):
         raise ValueError(f"an amount's true value is given as actual, not as {labels[0]}")
-    if params.kind != "amount" and (of_pay := list(filter(given, ("variable_pay", "hours")))):
+    if not params.measured.continuous and (of_pay := list(filter(given, ("variable_pay", "hours")))):
         raise ValueError(f"{of_pay[0]} needs amount, the column of basic pay")
     if params.measured.has_levels and params.adverse:
         raise ValueError(
@@ -117,7 +117,7 @@ def check_kind(params: "CheckParams") -> None:
         )
     if params.tiers and not 2 <= len(set(map(fold, params.tiers))) == len(params.tiers):
         raise ValueError("tiers needs two or more values, each once, from least to most favourable")
-    if params.strata and not params.yes_or_no:
+    if params.strata and not params.measured.binary:
         raise ValueError("strata compares yes-or-no decisions; use by or controls")
     if params.count and params.list_id and params.score:
         raise ValueError("scores are ranked one row a person; leave out count, or give rank")

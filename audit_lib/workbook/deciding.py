@@ -133,7 +133,7 @@ def decide(run: Run, model: Model | None) -> pd.DataFrame:
         "inputs": ", ".join(facts["inputs"]) or "not stated",
         "threshold": "its own" if model and model.predict else facts["threshold"],
     }
-    if run.params.measured.kind != "decision" and about["threshold"] is None:
+    if not run.params.measured.thresholded and about["threshold"] is None:
         del about["threshold"]
     return named(declared(pd.DataFrame([about])), "model")
 

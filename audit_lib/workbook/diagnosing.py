@@ -122,7 +122,7 @@ def _with_list_thresholds(table: Table, params: Params) -> Table:
 
 def _whole_lists(table: Table, params: Params) -> Table:
     """As many whole lists as fit in the sample, for a repair to rank again, unless those would be few."""
-    if params.measured.kind != "ranking" or params.measured.binary or not params.list_id:
+    if params.measured.leading_metric != "exposure" or not params.list_id:
         return table
     name = text(table, table.column(params.list_id, "list_id")).str.to_lowercase()
     names = inside_filter(table, params).select(name=name)
@@ -147,7 +147,7 @@ def _with_threshold(run: Run, model: Model | None, rows: Rows) -> tuple[Model | 
     if (
         model
         and params.decision
-        and params.measured.kind == "decision"
+        and params.measured.thresholded
         and not (model.predict or params.has_threshold)
     ):
         return as_logged(model, rows, threshold)
@@ -171,8 +171,8 @@ def adjusted_gaps(sample: Sample) -> pd.DataFrame:
     --------
     >>> wb.adjusted_gaps(sample)
     """
-    adjusted, measured = declared(sample.audit.adjusted), sample.params.measured
-    return named(adjusted, "adjusted" if measured.binary or measured.has_levels else "adjusted_means")
+    of_rates = sample.params.measured.leading_metric == "selection_rate"
+    return named(declared(sample.audit.adjusted), "adjusted" if of_rates else "adjusted_means")
 
 
 def _is_logged(audited: Table) -> bool:

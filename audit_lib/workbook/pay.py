@@ -87,7 +87,7 @@ def decompose(
     --------
     >>> wb.decompose(run, sample)
     """
-    if sample.params.measured.kind != "amount" or not sample.params.controls:
+    if not (sample.params.measured.continuous and sample.params.controls):
         return sample.shareable("decomposition")
     from audit_lib.explain.decomposition import as_columns, decomposition
 
@@ -129,7 +129,7 @@ def cost_remedies(
     """
     params, path = sample.params, run.data("raises.csv")
     path.unlink(missing_ok=True)
-    if params.measured.kind != "amount" or params.deployed or not params.measured.favourable:
+    if params.deployed or not (params.measured.continuous and params.measured.favourable):
         return sample.shareable("remedies")
     from audit_lib.explain.decomposition import as_columns
     from audit_lib.explain.remedies import REMEDIES, costed_remedies
