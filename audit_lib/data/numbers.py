@@ -12,7 +12,7 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from audit_lib.data.counts import Number
+from audit_lib.data.counts import Counts, Number
 from audit_lib.data.engine import collect, distinct_values, first_row, row_count
 from audit_lib.data.filters import meets
 from audit_lib.data.keys import finite_number, inside_filter, not_numbers, people_of
@@ -320,3 +320,25 @@ def number_facts(cells: pa.Table, numbers: dict[str, Number]) -> dict[str, np.nd
         }
         facts |= {f"{name}:ww{power}": mean(f"ww{at}_{power}", "ww") for power in (1, 2) if weighted}
     return facts
+
+
+def numbers_in(sample: Counts) -> dict[str, np.ndarray]:
+    """In a sample of rows, each one's number behind every metric that is a mean."""
+    facts = nw.from_native(sample.facts)
+    return {
+        name: metric.number(*map(facts.get_column, metric.numerator)).to_numpy()
+        for name, metric in AMOUNT_METRICS.items()
+        if metric.number and set(metric.numerator) <= set(sample.facts)
+    }
+
+
+def with_numbers(sample: Counts, params: CheckParams) -> Counts:
+    """A sample of rows with the powers of its numbers, as the GROUP BY would give them."""
+    facts, numbers = {}, {}
+    for name, values in numbers_in(sample).items():
+        known = np.isfinite(values)
+        centre = float(np.median(values[known])) if known.any() else 0.0
+        numbers[name] = Number(params.scale(name), centre, bool((values >= 0).all()))
+        facts[f"{name}:has"] = known
+        facts |= {f"{name}:{power}": np.nan_to_num(values - centre) ** power for power in range(1, 5)}
+    return replace(sample.with_facts(**facts), numbers=numbers)

@@ -17,6 +17,7 @@ from audit_lib.errors import NotTried
 from audit_lib.explain.estimates import Estimate, control_values, unusable_controls
 from audit_lib.explain.learners import is_category
 from audit_lib.explain.sample import Pair, Sample, subset
+from audit_lib.measure.variance import robust_error
 from audit_lib.text import fold, shared_count
 
 UNEXPLAINED, CHECK = "unexplained", "What explains the gap"
@@ -47,6 +48,7 @@ class PayModel:
     def parts(self, pair: Pair) -> Iterator[tuple[str, Estimate]]:
         """Each with a robust error (HC3), which allows for the sampling of the controls' means too."""
         model, beta = self.fit.model, self.fit.params
+        person = self.rows.fact("cluster") if self.rows.has("cluster") else None
         leverage = np.einsum("ij,ji->i", model.wexog, model.pinv_wexog)
         # Someone who is alone in a category is fitted exactly, and has no residual to scale up.
         residuals = self.fit.wresid / np.where(leverage < 1 - 1e-8, 1 - leverage, np.inf)
@@ -55,16 +57,9 @@ class PayModel:
             apart, effect = (own - other) @ model.exog[:, at], model.exog[:, at] @ beta[at]
             influence = own * (effect - own @ effect) - other * (effect - other @ effect)
             influence += apart @ model.pinv_wexog[at] * residuals
-            yield name, Estimate(apart @ beta[at], self._error(influence))
+            yield name, Estimate(apart @ beta[at], robust_error(influence, person))
         group = self.groups[pair.group]
-        yield UNEXPLAINED, Estimate(beta[group], self._error(model.pinv_wexog[group] * residuals))
-
-    def _error(self, influence: np.ndarray) -> float:
-        person = self.rows.fact("cluster") if self.rows.has("cluster") else np.full(len(influence), -1)
-        repeated = person >= 0
-        return float(
-            np.linalg.norm([*np.bincount(person[repeated], influence[repeated]), *influence[~repeated]])
-        )
+        yield UNEXPLAINED, Estimate(beta[group], robust_error(model.pinv_wexog[group] * residuals, person))
 
 
 def pay_model(

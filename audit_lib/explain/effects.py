@@ -18,8 +18,9 @@ from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.further import LEFT_OUT
 from audit_lib.measure.groups import group_of
 from audit_lib.measure.harms import worse_first
-from audit_lib.measure.intervals import ALPHA, ONE_SIDED_95, TWO_SIDED_95, normal_quantile
+from audit_lib.measure.intervals import ONE_SIDED_95, TWO_SIDED_95, alpha_each, normal_quantile
 from audit_lib.measure.sums import decision_parts, sides
+from audit_lib.measure.variance import areas
 from audit_lib.metrics import AMOUNT_METRICS, DECISION_METRICS, METRICS
 from audit_lib.params.schema import Params
 from audit_lib.text import listed
@@ -91,19 +92,10 @@ def auc_effect(before: np.ndarray, after: np.ndarray, truth: np.ndarray) -> Effe
     positive = truth[known] == 1
     if min(positive.sum(), (~positive).sum()) < 2:
         return None
-
-    def beaten(scores: np.ndarray) -> list[np.ndarray]:
-        """For each row of either side, the share of the other side that scores lower."""
-        _, place = np.unique(scores, return_inverse=True)
-        others = (np.bincount(place, ~side) / (~side).sum() for side in (positive, ~positive))
-        return [
-            (one.cumsum() - one / 2)[place[side]]
-            for one, side in zip(others, (positive, ~positive), strict=True)
-        ]
-
-    positives, negatives = zip(beaten(before[known]), beaten(after[known]), strict=True)
-    variance = sum((now - was).var(ddof=1) / len(was) for was, now in (positives, negatives))
-    return Effect(positives[0].mean(), positives[1].mean(), np.sqrt(variance))
+    was, now = (areas(scores[known], positive) for scores in (before, after))
+    change = now.influence() - was.influence()
+    variance = sum(side.sum() * change[side].var(ddof=1) for side in (positive, ~positive))
+    return Effect(was.value[0], now.value[0], np.sqrt(variance))
 
 
 class Gap(NamedTuple):
@@ -237,7 +229,7 @@ class Effects:
             for name in self.search.sample.large_groups(group := group_of(self.rows.counts, attribute)):
                 if attribute != focus.attribute or name not in (focus.group, focus.reference):
                     others[attribute, name] = self._favourable(group == name)
-        z = normal_quantile(1 - ALPHA / 2 / max(len(others), 1))
+        z = normal_quantile(1 - alpha_each(len(others)) / 2)
         return {who: one for who, one in others.items() if one and one.change < -z * one.error}
 
     def audit(self, *, adjusted: bool) -> Reaudit:

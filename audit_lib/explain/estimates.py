@@ -1,6 +1,6 @@
-"""Differences between two groups: raw, within strata, and at equal values of any columns.
+"""Differences between two groups: raw, and at equal values of any columns.
 
-The last is cross-fitted partialling-out (Robinson 1988; Chernozhukov and others 2018). It predicts both the
+The second is cross-fitted partialling-out (Robinson 1988; Chernozhukov and others 2018). It predicts both the
 outcome and the group from the columns, on rows that the prediction has not seen, and relates the residuals.
 """
 
@@ -13,14 +13,16 @@ import pandas as pd
 
 from audit_lib.data.clean import Known
 from audit_lib.data.counts import NOT_RECORDED
+from audit_lib.data.numbers import numbers_in
 from audit_lib.data.sample import Rows, by_weight, draw_rows, one_row_each
 from audit_lib.data.table import Table
 from audit_lib.explain.learners import cross_predicted, is_category, small_sample_learner
 from audit_lib.explain.sample import FEWEST_ROWS, Pair, Sample, largest_first
-from audit_lib.measure.adjusted import Adjusted, Adjuster, Measure
+from audit_lib.measure.adjusted import Adjuster, Measure
 from audit_lib.measure.decisions import answers_by_level
 from audit_lib.measure.groups import FEWEST_TESTED
 from audit_lib.measure.intervals import TWO_SIDED_95, newcombe, share, two_rates_p, two_sided
+from audit_lib.measure.stratified import Adjusted
 from audit_lib.params.decisions import CheckParams
 from audit_lib.params.schema import Params
 from audit_lib.text import fold
@@ -80,23 +82,6 @@ def slope(group: np.ndarray, outcome: np.ndarray, bound: float = np.inf) -> tupl
     """The slope of the outcome's residuals on the group's, and each row's influence on it."""
     value = float(np.clip(group @ outcome / (group @ group), -bound, bound))
     return value, group * (outcome - value * group) / (group @ group)
-
-
-def within_strata(strata: np.ndarray, member: np.ndarray, positive: np.ndarray) -> tuple[Estimate, float]:
-    """Mantel and Haenszel's difference in rates, members minus the others, and the p-value of their test.
-
-    The test is written out because statsmodels lets its continuity correction pass zero, which turns no
-    difference in a very small group into a significant one.
-    """
-    size = np.bincount(strata)
-    mix, rate = (np.bincount(strata, values) / size for values in (member, positive))
-    variance = (size**2 * mix * (1 - mix) * rate * (1 - rate) / np.maximum(size - 1, 1)).sum()
-    if variance < 1e-12:
-        return Estimate(0.0, 0.0), 1.0
-    group, outcome = member - mix[strata], positive - rate[strata]
-    value, influence = slope(group, outcome)
-    excess = max(abs(group @ outcome) - 0.5, 0)
-    return Estimate(value, float(np.linalg.norm(influence))), two_sided(excess / np.sqrt(variance))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -251,7 +236,7 @@ def _given(rows: Rows, params: CheckParams) -> dict[Measure, np.ndarray]:
         return {Measure("label", None, "selection_rate", "share"): rows.fact("decision").astype(int)}
     if rows.has("amount"):
         return {Measure("label", None, "mean", "amount"): rows.fact("amount")}
-    exposure = pd.Series(1 / np.log2(1 + rows.fact("rank")))
+    exposure = pd.Series(numbers_in(rows.counts)["exposure"])
     if rows.has("list_id"):
         # Everyone in a short list has more exposure, which is no doing of the ranking.
         exposure += exposure.mean() - exposure.groupby(rows.fact("list_id")).transform("mean")

@@ -14,7 +14,7 @@ from audit_lib.explain.estimates import Difference, Estimate, at_equal_attribute
 from audit_lib.explain.learners import default_learner, name_of, predicted_alone, require_estimator
 from audit_lib.explain.logistic import GroupEffect, Regression, group_effects
 from audit_lib.explain.sample import Pair, Sample, corrected, most_significant_first, subset
-from audit_lib.measure.intervals import ALPHA
+from audit_lib.measure.intervals import ALPHA, alpha_each
 from audit_lib.model.model import unprotected
 from audit_lib.model.reference import standardised
 from audit_lib.text import fold
@@ -77,7 +77,7 @@ def label_effects(sample: Sample, regression: Regression | None = None, learner:
     table, trusted = pd.DataFrame(records), sample.truth == "outcome"
     table["p_adjusted"] = corrected(table["p_value"])
     found = (table["p_adjusted"] <= ALPHA) & table["large"]
-    level = ALPHA / max(found.sum(), 1)
+    level = alpha_each(found.sum())
     table["reading"] = [
         _reading(record, level, trusted=trusted) if is_found else "not found"
         for record, is_found in zip(records, found, strict=True)

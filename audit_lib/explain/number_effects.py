@@ -5,12 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from audit_lib.data.counts import NOT_RECORDED, Number
-from audit_lib.data.numbers import LONG_LIST, TOP_SHARES
+from audit_lib.data.counts import NOT_RECORDED
+from audit_lib.data.numbers import LONG_LIST, TOP_SHARES, numbers_in, with_numbers
 from audit_lib.data.sample import Rows
 from audit_lib.explain.effects import NOT_SHOWN, Effect, Effects, Reaudit, earlier_cost, reaudit
 from audit_lib.explain.estimates import CrossFit, control_values, slope, unusable_controls
@@ -18,6 +17,7 @@ from audit_lib.explain.sample import FEWEST_ROWS, subset
 from audit_lib.explain.search import Candidate, Search
 from audit_lib.measure.groups import group_of
 from audit_lib.measure.intervals import ONE_SIDED_95
+from audit_lib.measure.variance import robust_error
 from audit_lib.metrics import AMOUNT_METRICS
 from audit_lib.params.schema import Params
 
@@ -57,27 +57,9 @@ def given_by(search: Search, scores: np.ndarray) -> Rows:
     return replace(held, counts=held.counts.with_facts(rank=rank.where(rank <= shown, np.inf), depth=depth))
 
 
-def numbers_of(rows: Rows) -> dict[str, np.ndarray]:
-    """Each row's number behind every metric that is a mean."""
-    facts = nw.from_native(rows.counts.facts)
-    return {
-        name: metric.number(*map(facts.get_column, metric.numerator)).to_numpy()
-        for name, metric in AMOUNT_METRICS.items()
-        if metric.number and all(map(rows.has, metric.numerator))
-    }
-
-
 def reaudit_numbers(rows: Rows, params: Params) -> Reaudit:
     """The audit of these amounts or places, with the gaps within lists and at equal controls."""
-    facts, numbers = {}, {}
-    for name, values in numbers_of(rows).items():
-        known = np.isfinite(values)
-        centre = float(np.median(values[known])) if known.any() else 0.0
-        numbers[name] = Number(params.scale(name), centre, bool((values >= 0).all()))
-        facts[f"{name}:has"] = known
-        facts |= {f"{name}:{power}": np.nan_to_num(values - centre) ** power for power in range(1, 5)}
-    counts = replace(rows.counts.with_facts(**facts), numbers=numbers)
-    return reaudit(replace(rows, counts=counts), params, adjusted=True)
+    return reaudit(replace(rows, counts=with_numbers(rows.counts, params)), params, adjusted=True)
 
 
 def nears_residual_limit(search: Search, candidate: Candidate) -> bool:
@@ -122,16 +104,14 @@ class NumberEffects(Effects):
 
     def _effect(self, before: Influenced, after: Influenced) -> Effect:
         """People in one list compete, so their influences are added up before they are squared."""
-        units = self.rows.fact("list_id") if self.rows.has("rank") else np.arange(len(self.rows))
-        error, after_error = (
-            float(np.linalg.norm(np.bincount(units, one))) for one in (after[1] - before[1], after[1])
-        )
+        lists = self.rows.fact("list_id") if self.rows.has("rank") else None
+        error, after_error = (robust_error(one, lists) for one in (after[1] - before[1], after[1]))
         return Effect(before[0], after[0], error + _ROUNDING * abs(before[0]), after_error)
 
     def mean(self, among: np.ndarray) -> Effect | None:
         if among.sum() < self._fewest:
             return None
-        both = (numbers_of(rows)[self._lead] for rows in self._both)
+        both = (numbers_in(rows.counts)[self._lead] for rows in self._both)
         means = ((one[among].mean(), among * (one - one[among].mean()) / among.sum()) for one in both)
         return replace(self._effect(*means), fewest=int(among.sum()))
 
@@ -140,7 +120,7 @@ class NumberEffects(Effects):
         return mean and replace(mean, before=sign * mean.before, after=sign * mean.after)
 
     def _gap(self, metric: str, *, adjusted: bool = False) -> Effect | None:
-        among = (self._own | self._other) & np.isfinite(numbers_of(self.rows)[metric])
+        among = (self._own | self._other) & np.isfinite(numbers_in(self.rows.counts)[metric])
         rows, member = subset(self.rows, among), self._own[among]
         if (fewest := min(member.sum(), (~member).sum())) < self._fewest:
             return None
@@ -150,7 +130,7 @@ class NumberEffects(Effects):
             fit = CrossFit(held, member, min_count=self._fewest, seed=self.params.seed)
         elif not (group := centred(member.astype(float), rows)).any():
             return None
-        for values in (numbers_of(one)[metric][among] for one in self._both):
+        for values in (numbers_in(one.counts)[metric][among] for one in self._both):
             if AMOUNT_METRICS[metric].root:
                 # In each group these have the root of the mean as their own mean.
                 squared = np.where(member, values[member].mean(), values[~member].mean())

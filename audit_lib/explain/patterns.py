@@ -12,7 +12,7 @@ from sklearn.preprocessing import SplineTransformer
 from audit_lib.data.counts import NOT_RECORDED
 from audit_lib.data.sample import Rows
 from audit_lib.explain.diagnosis import rows_of
-from audit_lib.explain.estimates import Estimate, at_equal_attributes, mean_of, slope, within_strata
+from audit_lib.explain.estimates import Estimate, at_equal_attributes, mean_of, slope
 from audit_lib.explain.learners import FEW_LEVELS, is_category, levels, normal_scores
 from audit_lib.explain.logistic import GroupEffect, group_effects, logistic_fit
 from audit_lib.explain.sample import (
@@ -25,12 +25,13 @@ from audit_lib.explain.sample import (
     subset,
 )
 from audit_lib.measure.intervals import ALPHA, TWO_SIDED_95, share, two_rates_p, two_sided
-from audit_lib.measure.variance import areas
+from audit_lib.measure.stratified import NEIGHBOURS, pooled_difference
+from audit_lib.measure.variance import areas, robust_error
 from audit_lib.model.model import unprotected
 
-_NEIGHBOURS, _SWEEPS, _MANY_CELLS = 20, 30, 30
+_SWEEPS, _MANY_CELLS = 30, 30
 # A cell with fewer rows than this does not hold the score equal.
-_SMALL_CELL = 5 * _NEIGHBOURS
+_SMALL_CELL = 5 * NEIGHBOURS
 # Two thresholds reproduce the decisions when they get this many right, and do about as well between them.
 _REPRODUCED, _WORSE_BETWEEN = 0.95, 0.03
 
@@ -187,8 +188,24 @@ def _ranking(sample: Sample, pair: Pair, rows: Rows) -> Record | None:
 def _neighbours(score: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
     """A stratum for each run of about 20 neighbours in score, within a cell. Ties stay together."""
     cells = np.zeros(len(score), dtype=int) if cells is None else cells
-    run = (pd.Series(score).groupby(cells).rank(method="min").to_numpy(dtype=int) - 1) // _NEIGHBOURS
+    run = (pd.Series(score).groupby(cells).rank(method="min").to_numpy(dtype=int) - 1) // NEIGHBOURS
     return np.unique(cells * len(score) + run, return_inverse=True)[1]
+
+
+def _within_strata(strata: np.ndarray, member: np.ndarray, positive: np.ndarray) -> tuple[Estimate, float]:
+    """The difference in rates, members minus the others, and the p-value of Mantel and Haenszel's test.
+
+    The test is written out because statsmodels lets its continuity correction pass zero, which turns no
+    difference in a very small group into a significant one.
+    """
+    size = np.bincount(strata)
+    mix, rate = (np.bincount(strata, values) / size for values in (member, positive))
+    null_variance = (size**2 * mix * (1 - mix) * rate * (1 - rate) / np.maximum(size - 1, 1)).sum()
+    if null_variance < 1e-12:
+        return Estimate(0.0, 0.0), 1.0
+    value, variance = pooled_difference(strata, member, positive, np.ones(len(strata)), unbiased=False)
+    excess = max(abs(member @ (positive - rate[strata])) - 0.5, 0)
+    return Estimate(value, np.sqrt(variance)), two_sided(excess / np.sqrt(null_variance))
 
 
 def _best_threshold(score: np.ndarray, positive: np.ndarray) -> float:
@@ -217,7 +234,7 @@ def _threshold_record(sample: Sample, pair: Pair, rows: Rows, direction: int) ->
     score, positive = direction * rows.fact("score"), rows.fact("decision") == 1
     cells, divided = _cells(sample, rows), bool(_divisions(sample, rows))
     strata = _neighbours(score, cells)
-    gap, p = in_cells, in_cells_p = within_strata(strata, member, positive)
+    gap, p = in_cells, in_cells_p = _within_strata(strata, member, positive)
     pooled = np.median(np.bincount(cells)[cells]) < _SMALL_CELL or not set(strata[member]) & set(
         strata[~member]
     )
@@ -227,7 +244,7 @@ def _threshold_record(sample: Sample, pair: Pair, rows: Rows, direction: int) ->
         gap, p = (
             _in_small_cells(score, cells, member, positive)
             if divided
-            else within_strata(strata, member, positive)
+            else _within_strata(strata, member, positive)
         )
     lowest = pd.Series(score).where(positive).groupby(cells * divided).transform("min").to_numpy()
     if not (~positive & (score >= lowest)).any():
@@ -238,7 +255,7 @@ def _threshold_record(sample: Sample, pair: Pair, rows: Rows, direction: int) ->
     record: Record = {"basis": "none"}
     if p <= ALPHA:
         # Two thresholds that are all but equal can fit well, and yet give none of the difference.
-        accounted = within_strata(strata, member, by_group)[0].value / gap.value >= 0.5
+        accounted = _within_strata(strata, member, by_group)[0].value / gap.value >= 0.5
         exact = accounted and _reproduced(by_group != positive, (score >= own) != (score >= other))
         record = _basis(sample, pair, rows, gap.value, exact=exact)
         # Trees hold small cells equal only in part, so the cells themselves must agree.
@@ -296,7 +313,7 @@ def _in_small_cells(
     keys = (
         cells,
         _neighbours(score),
-        np.unique(place.clip(-_NEIGHBOURS, _NEIGHBOURS), return_inverse=True)[1],
+        np.unique(place.clip(-NEIGHBOURS, NEIGHBOURS), return_inverse=True)[1],
     )
     group, decision = member.astype(float), positive.astype(float)
     for key in keys * _SWEEPS + keys[:1]:
@@ -305,7 +322,7 @@ def _in_small_cells(
         return Estimate(0.0, 0.0), 1.0
     value, influence = slope(group, decision)
     clustered = (np.bincount(cells) > 1).sum() >= _MANY_CELLS
-    gap = Estimate(value, float(np.linalg.norm(np.bincount(cells, influence) if clustered else influence)))
+    gap = Estimate(value, robust_error(influence, cells if clustered else None))
     return gap, gap.p_value
 
 

@@ -16,7 +16,7 @@ from audit_lib.explain.learners import FEW_LEVELS, levels, may_be_code, predicte
 from audit_lib.explain.logistic import logistic_fit
 from audit_lib.explain.sample import A_TENTH, FEWEST_ROWS, Pair, Sample, answers, learnable, subset
 from audit_lib.measure.harms import ranked_failures
-from audit_lib.measure.intervals import ALPHA, normal_quantile, share
+from audit_lib.measure.intervals import alpha_each, normal_quantile, share
 from audit_lib.measure.variance import areas, better_than_a_guess
 from audit_lib.model.model import Model
 from audit_lib.model.reference import standardised
@@ -79,7 +79,7 @@ def neutralise_proxies(sample: Sample, importance: pd.DataFrame) -> pd.DataFrame
     for pair in pairs:
         if {pair.group, pair.reference} <= set(sample.large_groups(permuter.rows.group(pair.attribute))):
             tests = sum(revealed[one]["sure"].sum() for one in pairs if one.attribute == pair.attribute)
-            moves += permuter.moves(pair, revealed[pair].loc[tried], 1 - ALPHA / 2 / max(tests, 1))
+            moves += permuter.moves(pair, revealed[pair].loc[tried], 1 - alpha_each(tests) / 2)
     if doubted := [move for move in moves if move["role"] in ("proxy", "unproven")]:
         with sample.attempt("Comparing a proxy's effect with refits of the model"):
             permuter.allow_for_refits(doubted)

@@ -17,7 +17,7 @@ from audit_lib.data.sample import Rows
 from audit_lib.errors import NotTried
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.decisions import missing_follows_decision
-from audit_lib.measure.intervals import weighted_holm
+from audit_lib.measure.intervals import bonferroni, weighted_holm
 from audit_lib.model.agreement import Agreement
 from audit_lib.model.model import Model, unprotected
 from audit_lib.params.schema import Params
@@ -224,7 +224,7 @@ def largest_first(values: pd.Series) -> pd.Series:
 
 def corrected(p_values: pd.Series) -> np.ndarray:
     """Holm's correction within one check, times the number of checks."""
-    return np.minimum(weighted_holm(p_values) * len(CHECKS), 1)
+    return bonferroni(weighted_holm(p_values), len(CHECKS))
 
 
 def most_significant_first(table: pd.DataFrame) -> pd.DataFrame:

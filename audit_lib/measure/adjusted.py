@@ -5,7 +5,6 @@ limits, intervals and tests apply to them.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from audit_lib.data.counts import Counts
 from audit_lib.measure.decisions import answers_by_level
 from audit_lib.measure.groups import FEWEST_TESTED, partitions
 from audit_lib.measure.intervals import ALPHA, TWO_SIDED_95, share, two_sided, weighted_holm
-from audit_lib.measure.stratified import FEW_COMPARED
+from audit_lib.measure.stratified import FEW_COMPARED, Adjusted, pooled_over_strata
 from audit_lib.measure.sums import decision_parts, measurable, sides
 from audit_lib.measure.variance import MOST_GAIN, shape
 from audit_lib.metrics import METRICS
@@ -29,22 +28,6 @@ class Measure(NamedTuple):
     level: str | None
     metric: str
     scale: str
-
-
-@dataclass(frozen=True)
-class Adjusted:
-    """Each array has the group and then its reference.
-
-    `people` are those who have a counterpart in the other group, and `overlap` is the smaller share of a
-    group that they make up. `moments` are the second, third and fourth of a mean's residuals.
-    """
-
-    values: np.ndarray
-    variances: np.ndarray
-    people: np.ndarray
-    overlap: float
-    moments: np.ndarray | None = None
-    beside: dict[str, float] = field(default_factory=dict)
 
 
 class Adjuster(NamedTuple):
@@ -65,10 +48,7 @@ class Adjuster(NamedTuple):
 def within_strata(
     counts: Counts, strata: np.ndarray, params: CheckParams, metrics: Iterable[str]
 ) -> Adjuster:
-    """Each group's rates averaged over the strata that both have, with Mantel and Haenszel's weights.
-
-    The difference is that of a regression with a term for each stratum, and so is its robust variance.
-    """
+    """Compares each of the metrics within these strata."""
     facts = {str(name): column.to_numpy() for name, column in counts.facts.items()}
     quantities = dict(_quantities(counts, facts, params, set(metrics)))
 
@@ -106,56 +86,6 @@ def _quantities(
         if name in metrics:
             powers = [facts[f"{name}:{power}"] for power in range(1, 3 if number.scale == "share" else 5)]
             yield Measure("label", None, name, number.scale), (facts[f"{name}:has"], powers, number.centre)
-
-
-def pooled_over_strata(
-    facts: Mapping[str, np.ndarray],
-    stratum: np.ndarray,
-    side: np.ndarray,
-    among: np.ndarray,
-    powers: list[np.ndarray],
-    centre: float,
-) -> Adjusted | None:
-    """`side` is 0 for the group and 1 for its reference. None if the two share no stratum."""
-    strata, side = int(stratum.max()) + 1, side.astype(int)
-    weight, people = facts["n"] * facts.get("w", 1.0) * among, facts["n"] * (among > 0)
-
-    def by_cell(values: np.ndarray) -> np.ndarray:
-        return np.bincount(side * strata + stratum, values, 2 * strata).reshape(2, strata)
-
-    def by_side(values: np.ndarray) -> np.ndarray:
-        return np.bincount(side, values, 2)
-
-    totals, sums = by_cell(weight), by_cell(weight * powers[0])
-    pooling = np.nan_to_num(share(totals.prod(axis=0), totals.sum(axis=0)))
-    if not pooling.any():
-        return None
-    factor = np.nan_to_num(share(pooling / pooling.sum(), totals))[side, stratum]
-    values = by_side(factor * weight * powers[0])
-    offset = (side == 0) - np.nan_to_num(share(totals[0], totals.sum(axis=0)))[stratum]
-    fitted = np.nan_to_num(share(sums.sum(axis=0), totals.sum(axis=0)))[stratum] + offset * (
-        values[0] - values[1]
-    )
-    # Each stratum's mean uses up one of its people.
-    size = by_cell(people).sum(axis=0)[stratum]
-    squares = np.maximum(powers[1] - 2 * fitted * powers[0] + fitted**2, 0) * size / np.maximum(size - 1, 1)
-    variances = by_side(factor**2 * facts["n"] * facts.get("ww", 1.0) * among**2 * squares)
-    pulls = factor * weight * (powers[0] - fitted) * (1 - 2 * side)
-    compared = by_side(people * (factor > 0))
-    overlap = float((compared / by_side(people)).min())
-    for unit in filter(facts.__contains__, ("cluster", "list_id")):
-        between = (np.bincount(facts[unit], pulls) ** 2).sum()
-        variances *= max(between / variances.sum(), 1) if variances.any() else 1
-    if "cluster" in facts:
-        inside = (factor > 0) & (among > 0)
-        compared = np.array([len(np.unique(facts["cluster"][inside & (side == at)])) for at in (0, 1)])
-    if len(powers) == 2:
-        return Adjusted(values, variances, compared, overlap)
-    first, second, third, fourth = powers
-    cubes = third - 3 * fitted * second + 3 * fitted**2 * first - fitted**3
-    fourths = fourth - 4 * fitted * third + 6 * fitted**2 * second - 4 * fitted**3 * first + fitted**4
-    moments = np.array([by_side(factor * weight * one) for one in (squares, cubes, fourths)])
-    return Adjusted(values + centre, variances, compared, overlap, moments)
 
 
 def adjusted_sums(

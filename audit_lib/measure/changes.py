@@ -7,17 +7,16 @@ import pandas as pd
 
 from audit_lib.columns import COLUMNS
 from audit_lib.data.counts import NOT_RECORDED, Counts
-from audit_lib.measure.adjusted import pooled_over_strata
 from audit_lib.measure.comparisons import of_kind
 from audit_lib.measure.evidence import CHANGES_SHARE
-from audit_lib.measure.intervals import ALPHA, TWO_SIDED_95, holm_weights, two_sided
+from audit_lib.measure.intervals import ALPHA, TWO_SIDED_95, bonferroni, holm_weights, two_sided
 from audit_lib.measure.means import pooled_sd
+from audit_lib.measure.stratified import NEIGHBOURS, pooled_difference
 from audit_lib.measure.sums import SIDES, tuples, where_of
 from audit_lib.metrics import DECISION_METRICS, METRICS
 from audit_lib.params.decisions import CheckParams
 
 _KEYS = ["truth", "attribute", "group", "reference", "metric", "level", "scale"]
-_NEIGHBOURS = 20
 # A cause is named when it accounts for this much of the move.
 _PART = 1 / 3
 
@@ -46,10 +45,10 @@ def change_table(counts: Counts, comparisons: pd.DataFrame, params: CheckParams)
     periods = len(counts.names["period"])
     weights = holm_weights(np.ones(len(splits)), *([key[:at] for key in splits] for at in (1, 4, 5)))
     for found, weight in zip(splits.values(), weights, strict=True):
-        cost = periods * (periods - 1) ** 2 / (CHANGES_SHARE * weight)
-        found["p_adjusted"] = min(1.0, found["p_value"] * cost)
+        tests = periods * (periods - 1) ** 2 / (CHANGES_SHARE * weight)
+        found["p_adjusted"] = bonferroni(found["p_value"], tests)
         found["significant"] = found["p_adjusted"] <= ALPHA
-        found["breach"] &= found["significant"] and found["since_p"] * cost <= ALPHA
+        found["breach"] &= found["significant"] and bonferroni(found["since_p"], tests) <= ALPHA
         found["cause"] = _cause(counts, found) if found["significant"] else None
     table = pd.DataFrame(splits.values(), columns=COLUMNS["changes"])
     return table.sort_values(["breach", "p_value"], ascending=[False, True], ignore_index=True)
@@ -122,10 +121,14 @@ def _screened_out(rates: np.ndarray, params: CheckParams) -> bool:
 
 
 def _cause(counts: Counts, found: dict[str, Any]) -> str | None:
-    """`treatment` where decisions moved at equal score, and `scoring` where what a score means did.
+    """`cause` says why a gap moved significantly. It is empty where the data cannot tell.
 
-    Otherwise the scores moved: with a label they still mean the same, so it is the `applicants`; without
-    one, `scores` leaves that open.
+    | `cause` | What changed between the two groups |
+    |---|---|
+    | `treatment` | The decisions that people with the same score get |
+    | `scoring` | The outcomes that people with the same score have, so the score's meaning |
+    | `applicants` | Only the scores, which mean what they did, so different people are applying |
+    | `scores` | The scores, with too few labels to tell whether they still mean the same |
     """
     facts = counts.facts
     if not {"score", "decision"} <= set(facts) or found["attribute"] in counts.chances:
@@ -157,11 +160,5 @@ def _at_equal_score(facts: pd.DataFrame, fact: str, own: np.ndarray) -> tuple[fl
     """Mantel and Haenszel's difference between the two groups among neighbours in score, and its variance."""
     people, place = facts["n"].to_numpy(), np.unique(facts["score"], return_inverse=True)[1]
     tied = np.bincount(place, people)
-    band = ((np.cumsum(tied) - tied) // _NEIGHBOURS).astype(int)[place]
-    given = (facts[fact].to_numpy() == 1).astype(float)
-    found = (
-        pooled_over_strata({"n": people}, band, ~own, np.ones(len(own)), [given, given], 0)
-        if len(own)
-        else None
-    )
-    return (found.values[0] - found.values[1], found.variances.sum()) if found else (np.nan, np.nan)
+    band = ((np.cumsum(tied) - tied) // NEIGHBOURS).astype(int)[place]
+    return pooled_difference(band, own, facts[fact].to_numpy() == 1, people)

@@ -5,22 +5,23 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from fairlearn import metrics as fairlearn
 from sklearn import metrics as sklearn
 
-from audit_lib.data.counts import NOT_RECORDED, Counts, Number
+from audit_lib.data.counts import NOT_RECORDED, Counts
+from audit_lib.data.numbers import with_numbers
 from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.groups import partitions
 from audit_lib.measure.rates import rates_of
-from audit_lib.metrics import AMOUNT_METRICS
 from audit_lib.params.decisions import CheckParams
 
 # MetricFrame takes milliseconds a group and metric, so the groups are bounded.
 _GROUPS_AN_ATTRIBUTE, _MOST_PAIRS, _MOST_LEVELS = 8, 2, 3
 TOLERANCE = 1e-9
+# The other facts only divide the audit or widen its intervals.
+_FACTS = ("n", "w", "ww", "decision", "label", "score", "level", "label_level", "amount", "actual", "rank")
 
 _ERROR_RATES = {
     "base_rate": lambda truth, decision, **weight: fairlearn.mean_prediction(decision, truth, **weight),
@@ -59,7 +60,8 @@ def cross_check(rows: Counts, params: CheckParams) -> pd.DataFrame:
     Undefined rates are skipped, because fairlearn reports them as 0, and so are estimated groups. An amount's
     differences are shares of the largest amount.
     """
-    rows = _with_numbers(rows)
+    groups = rows.groups.drop(columns=list(rows.chances))
+    rows = with_numbers(Counts(groups, rows.facts.filter(_FACTS), levels=rows.levels), params)
     if rows.groups.empty:
         return pd.DataFrame()
     rates = rates_of(decision_sums(rows, params), params.min_count).query("truth == 'label'")
@@ -80,20 +82,6 @@ def cross_check(rows: Counts, params: CheckParams) -> pd.DataFrame:
         raise Disagreement(f"The workbook's metrics differ from fairlearn's:\n{table.to_string(index=False)}")
     # Rounding error is not a result, and would differ from one machine to the next.
     return table.round({"largest_difference": 12})
-
-
-def _with_numbers(rows: Counts) -> Counts:
-    """The rows as the GROUP BY would give them, with nothing that divides them or only widens intervals."""
-    kept = ("n", "w", "ww", "decision", "label", "score", "level", "label_level", "amount", "actual", "rank")
-    facts, numbers = rows.facts.filter(kept).copy(), {}
-    for name, metric in AMOUNT_METRICS.items():
-        if metric.number and set(metric.numerator) <= set(facts):
-            value = (
-                nw.from_native(facts).select(v=metric.number(*map(nw.col, metric.numerator)))["v"].to_numpy()
-            )
-            numbers[name], facts[f"{name}:has"] = Number(metric.scale, 0), ~np.isnan(value)
-            facts = facts.assign(**{f"{name}:{at}": np.nan_to_num(value) ** at for at in range(1, 5)})
-    return Counts(rows.groups.drop(columns=list(rows.chances)), facts, levels=rows.levels, numbers=numbers)
 
 
 def _by_level(rows: Counts, params: CheckParams) -> dict[str, pd.DataFrame]:

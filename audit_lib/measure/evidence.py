@@ -107,18 +107,13 @@ def _corrected(pairs: Columns, tested: np.ndarray, reported: np.ndarray, params:
     return figures
 
 
-def periods_of(pairs: Columns, params: CheckParams) -> list[str]:
-    """The periods in order."""
-    return sorted(set(pairs["segment"][pairs["segment_of"] == params.time])) if params.time else []
-
-
 def _weights(pairs: Columns, rows: np.ndarray, params: CheckParams) -> np.ndarray:
     """The whole, each `by` column, the stages and the periods get equal parts of an attribute's error.
 
     A growing file is audited again and again. So period i always gets 1 / (i (i + 1)) of the periods' part,
     however many follow; the rest is looked at anew each time, and pays for that as the periods add up.
     """
-    periods = periods_of(pairs, params)
+    periods = sorted(set(pairs["segment"][pairs["segment_of"] == params.time])) if params.time else []
     of, segment = pairs["segment_of"][rows], pairs["segment"][rows]
     period = np.zeros(len(rows))
     if periods:
@@ -129,20 +124,17 @@ def _weights(pairs: Columns, rows: np.ndarray, params: CheckParams) -> np.ndarra
     families = coded(
         np.where(period, "", segment), *(pairs[name][rows] for name in ("truth", "level", "metric"))
     )
-    looks = np.where(period, share(1, period * (period + 1)), this_look(len(periods)))
+    looks = np.where(period, share(1 - CHANGES_SHARE, period * (period + 1)), look_share(len(periods)))
     weights = holm_weights(pairs["single"][rows], pairs["attribute"][rows], divisions, families)
-    weights = weights * pairs["share"][rows] * looks
-    return weights * (1 - CHANGES_SHARE if periods else 1) * (1 - PAIRS_SHARE if params.twins else 1)
+    return weights * pairs["share"][rows] * looks * (1 - PAIRS_SHARE if params.twins else 1)
 
 
-def pairs_share(periods: int) -> float:
-    """Matched pairs in a growing file are looked at anew each time, and pay for that as the gaps do."""
-    return PAIRS_SHARE * (1 - CHANGES_SHARE if periods else 1) * this_look(periods)
+def look_share(periods: int) -> float:
+    """The part of the error rate for one run on a growing file, after the tests of whether a gap has moved.
 
-
-def this_look(periods: int) -> float:
-    """Successive looks share most of their rows, so these need not add to 1 for their errors to."""
-    return 1 / (2 * periods) if periods else 1
+    Successive runs share most of their rows, so these need not add to 1 for their errors to.
+    """
+    return (1 - CHANGES_SHARE) / (2 * periods) if periods else 1
 
 
 def _records_to_pass(pairs: Columns) -> np.ndarray:

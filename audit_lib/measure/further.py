@@ -25,7 +25,7 @@ from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.data.numbers import TOP_SHARES
 from audit_lib.measure.adjusted import Adjuster, adjusted_sums, as_sums, within_strata
 from audit_lib.measure.decisions import decision_sums
-from audit_lib.measure.evidence import CHANGES_SHARE, this_look
+from audit_lib.measure.evidence import look_share
 from audit_lib.measure.groups import divisions
 from audit_lib.measure.rates import group_rates, rates_of, references_in
 from audit_lib.measure.stratified import FEW_COMPARED
@@ -86,8 +86,7 @@ def further_comparisons(
         families += _held("controls", scope, controls, decides, comparisons, references, params)
     if not (families := [one for one in families if len(one.sums)]):
         return comparisons, pd.DataFrame()
-    if periods := len(counts.names.get("period", ())):
-        budget *= (1 - CHANGES_SHARE) * this_look(periods)
+    budget *= look_share(len(counts.names.get("period", ())))
     bases = [one.basis for one in families]
     further = pd.concat(
         [_judged(one, rates, params, budget / len(set(bases)) / bases.count(one.basis)) for one in families],

@@ -1,6 +1,6 @@
-"""Closed-form intervals and tests, and the one correction for making many.
+"""Closed-form intervals and tests, and the corrections for making many.
 
-Each returns (low, high), which are NaN where a denominator is 0.
+An interval is (low, high), which are NaN where a denominator is 0.
 """
 
 import math
@@ -55,6 +55,11 @@ def t_quantile(df: ArrayLike, level: float = 0.975) -> np.ndarray:
     from scipy.special import stdtrit
 
     return stdtrit(df, level)
+
+
+def t_inflation(size: np.ndarray | int) -> np.ndarray:
+    """What a variance that rests on few units must grow by, to be used as if it were known."""
+    return (t_quantile(np.maximum(size - 1, 1)) / TWO_SIDED_95) ** 2
 
 
 def hall(mean: np.ndarray, error: np.ndarray, skew: np.ndarray, df: np.ndarray) -> Interval:
@@ -185,6 +190,16 @@ def weighted_holm(p_values: ArrayLike, weights: ArrayLike | None = None) -> np.n
     adjusted = np.empty(len(p))
     adjusted[order] = np.maximum.accumulate(p[order] / weight[order] * left)
     return np.minimum(adjusted, 1)
+
+
+def bonferroni(p_values: ArrayLike, tests: float) -> np.ndarray:
+    """Adjusted p-values for some of so many tests, where Holm's method would need them all."""
+    return np.minimum(np.multiply(p_values, tests), 1)
+
+
+def alpha_each(tests: int) -> float:
+    """The same correction as a level, for intervals that must all hold at once."""
+    return ALPHA / max(tests, 1)
 
 
 def growth_to_settle(z: float, weight: float) -> float:

@@ -14,7 +14,7 @@ from audit_lib.columns import COLUMNS
 from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.data.keys import setting_for
 from audit_lib.errors import InputError
-from audit_lib.measure.evidence import pairs_share
+from audit_lib.measure.evidence import PAIRS_SHARE, look_share
 from audit_lib.measure.groups import Division, divisions
 from audit_lib.measure.intervals import ALPHA, holm_weights, t_quantile, two_sided, weighted_holm
 from audit_lib.measure.sums import Columns
@@ -354,7 +354,7 @@ def _judged(found: pd.DataFrame, counts: Counts, params: CheckParams) -> pd.Data
     scored = table["shift_p_value"].notna().to_numpy()
     paths = (list(found["attribute"]), list(found["of"]), range(len(found)))
     weights = holm_weights(np.ones(len(found)), *paths) / found["choices"].to_numpy()
-    weights *= pairs_share(len(counts.names.get("period", ())))
+    weights *= PAIRS_SHARE * look_share(len(counts.names.get("period", ())))
     adjusted = weighted_holm(
         [*table["p_value"], *table["shift_p_value"][scored]],
         [*weights * (1 - _SHIFT_SHARE * scored), *weights[scored] * _SHIFT_SHARE],

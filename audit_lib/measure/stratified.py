@@ -1,7 +1,8 @@
-"""Selection compared within strata: Mantel and Haenszel's (1959) odds ratio, and what it says of a gap."""
+"""Two groups compared within strata, by Mantel and Haenszel's (1959) difference and odds ratio."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
@@ -14,14 +15,17 @@ from audit_lib.measure.groups import Partition, partitions
 from audit_lib.measure.intervals import (
     ALPHA,
     TWO_SIDED_95,
+    bonferroni,
     holm_weights,
     newcombe,
     share,
+    t_inflation,
     two_rates_p,
     two_sided,
     weighted_holm,
 )
 from audit_lib.measure.rates import selection_margin
+from audit_lib.measure.variance import robust_error
 from audit_lib.params.decisions import CheckParams
 
 # In order of how much each changes the pooled picture.
@@ -34,6 +38,98 @@ _SMALLEST_EXPECTED = 5
 _LEFT_WHEN_VANISHED = 0.25
 # Where a smaller share of either group has a counterpart, a comparison says nothing of most of them.
 FEW_COMPARED = 0.5
+# To hold a score equal, this many neighbours in score make a stratum.
+NEIGHBOURS = 20
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    """Each array has the group and then its reference.
+
+    `people` are those who have a counterpart in the other group, and `overlap` is the smaller share of a
+    group that they make up. `moments` are the second, third and fourth of a mean's residuals.
+    """
+
+    values: np.ndarray
+    variances: np.ndarray
+    people: np.ndarray
+    overlap: float
+    moments: np.ndarray | None = None
+    beside: dict[str, float] = field(default_factory=dict)
+
+
+def pooled_over_strata(
+    facts: Mapping[str, np.ndarray],
+    stratum: np.ndarray,
+    side: np.ndarray,
+    among: np.ndarray,
+    powers: list[np.ndarray],
+    centre: float,
+    *,
+    unbiased: bool = True,
+) -> Adjusted | None:
+    """Each group's mean over the strata that both have, with Mantel and Haenszel's weights; or else None.
+
+    The difference is that of a regression with a term for each stratum, and so is its robust variance, which
+    is `unbiased` if it allows for estimating each stratum's mean. `side` is 0 for the group and 1 for its
+    reference.
+    """
+    strata, side = int(stratum.max(initial=0)) + 1, side.astype(int)
+    weight, people = facts["n"] * facts.get("w", 1.0) * among, facts["n"] * (among > 0)
+
+    def by_cell(values: np.ndarray) -> np.ndarray:
+        return np.bincount(side * strata + stratum, values, 2 * strata).reshape(2, strata)
+
+    def by_side(values: np.ndarray) -> np.ndarray:
+        return np.bincount(side, values, 2)
+
+    totals, sums = by_cell(weight), by_cell(weight * powers[0])
+    pooling = np.nan_to_num(share(totals.prod(axis=0), totals.sum(axis=0)))
+    if not pooling.any():
+        return None
+    factor = np.nan_to_num(share(pooling / pooling.sum(), totals))[side, stratum]
+    values = by_side(factor * weight * powers[0])
+    offset = (side == 0) - np.nan_to_num(share(totals[0], totals.sum(axis=0)))[stratum]
+    fitted = np.nan_to_num(share(sums.sum(axis=0), totals.sum(axis=0)))[stratum] + offset * (
+        values[0] - values[1]
+    )
+    size = by_cell(people).sum(axis=0)[stratum]
+    squares = (
+        np.maximum(powers[1] - 2 * fitted * powers[0] + fitted**2, 0) * size / np.maximum(size - unbiased, 1)
+    )
+    variances = by_side(factor**2 * facts["n"] * facts.get("ww", 1.0) * among**2 * squares)
+    pulls = factor * weight * (powers[0] - fitted) * (1 - 2 * side)
+    compared = by_side(people * (factor > 0))
+    overlap = float((compared / by_side(people)).min())
+    for unit in filter(facts.__contains__, ("cluster", "list_id")):
+        between = robust_error(pulls, facts[unit]) ** 2
+        variances *= max(between / variances.sum(), 1) if variances.any() else 1
+    if "cluster" in facts:
+        inside = (factor > 0) & (among > 0)
+        compared = np.array([len(np.unique(facts["cluster"][inside & (side == at)])) for at in (0, 1)])
+    if len(powers) == 2:
+        return Adjusted(values, variances, compared, overlap)
+    first, second, third, fourth = powers
+    cubes = third - 3 * fitted * second + 3 * fitted**2 * first - fitted**3
+    fourths = fourth - 4 * fitted * third + 6 * fitted**2 * second - 4 * fitted**3 * first + fitted**4
+    moments = np.array([by_side(factor * weight * one) for one in (squares, cubes, fourths)])
+    return Adjusted(values + centre, variances, compared, overlap, moments)
+
+
+def pooled_difference(
+    stratum: np.ndarray,
+    member: np.ndarray,
+    positive: np.ndarray,
+    people: np.ndarray,
+    *,
+    unbiased: bool = True,
+) -> tuple[float, float]:
+    """Members' rate minus the others' within strata, and its variance. NaN if they share no stratum."""
+    rate = positive.astype(float)
+    found = pooled_over_strata(
+        {"n": people}, stratum, ~member, np.ones(len(rate)), [rate, rate], 0, unbiased=unbiased
+    )
+    return (found.values[0] - found.values[1], found.variances.sum()) if found else (math.nan, math.nan)
 
 
 def stratified_tables(
@@ -128,7 +224,7 @@ def _worst(
         return {}
     at = int(np.where(large, np.maximum(low, -high), -np.inf).argmax())
     (one, other), (size, other_size), behind = rates[:, at], sizes[:, at], int(rates[:, at].argmin())
-    p_value = min(1, two_rates_p(one * size, size, other * other_size, other_size) * large.sum())
+    p_value = bonferroni(two_rates_p(one * size, size, other * other_size, other_size), large.sum())
     return dict(
         zip(_WORST, (strata[at], groups[behind], min(one, other), max(one, other), p_value), strict=True)
     )
@@ -150,8 +246,6 @@ def _design_effect(tables: np.ndarray, members: list[np.ndarray], facts: pd.Data
     Strata that explain much of the decision leave people's own leanings a larger part of what remains, so
     this can be far above the design effect of the pooled rates. `members` marks each group's `facts`.
     """
-    from scipy.special import stdtrit
-
     (a, b), (c, d) = tables
     total = np.maximum(tables.sum(axis=(0, 1)), 1)
     above, below = (a * d / total).sum(), (b * c / total).sum()
@@ -166,8 +260,8 @@ def _design_effect(tables: np.ndarray, members: list[np.ndarray], facts: pd.Data
     by_row = (tables * pull**2).sum()
     if people < 2 or not by_row:
         return 1.0
-    few = people / (people - 1) * (stdtrit(2 * people - 2, 0.975) / TWO_SIDED_95) ** 2
-    return float((np.bincount(person, pulls) ** 2).sum() / by_row * few)
+    few = people / (people - 1) * t_inflation(2 * people - 1)
+    return float(robust_error(pulls, person) ** 2 / by_row * few)
 
 
 def _compared(tables: np.ndarray, sides: list[Any], min_count: int, inflation: float) -> dict[str, Any]:
@@ -194,12 +288,11 @@ def _mantel_haenszel(tables: np.ndarray, inflation: float) -> dict[str, float]:
     """Variances grow by `inflation`, the design effect of people who repeat."""
     from statsmodels.stats.contingency_tables import StratifiedTable
 
-    (a, b), (c, d) = tables
-    total = tables.sum(axis=(0, 1))
-    difference = ((a * d - b * c) / total).sum() / ((a + b) * (c + d) / total).sum()
     mixed = tables[:, :, (tables.sum(axis=0) > 0).all(axis=0)]
     if not mixed.size:
-        return {"difference": difference, "p_value": 1.0}
+        return {"difference": 0.0, "p_value": 1.0}
+    side, decision, stratum = np.indices(tables.shape).reshape(3, -1)
+    difference, _ = pooled_difference(stratum, side == 0, decision == 0, tables.ravel())
     with np.errstate(all="ignore"):
         fitted = StratifiedTable(mixed)
         ratio, half = fitted.oddsratio_pooled, TWO_SIDED_95 * fitted.logodds_pooled_se * math.sqrt(inflation)

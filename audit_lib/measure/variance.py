@@ -17,8 +17,21 @@ import pandas as pd
 
 from audit_lib.data.counts import Number
 from audit_lib.measure.groups import Cells
-from audit_lib.measure.intervals import TWO_SIDED_95, estimate_interval, share, t_quantile, two_sided
+from audit_lib.measure.intervals import (
+    estimate_interval,
+    share,
+    t_inflation,
+    two_sided,
+)
 from audit_lib.measure.sums import Columns, coded
+
+
+def robust_error(influence: np.ndarray, cluster: np.ndarray | None = None) -> float:
+    """The standard error from each row's influence. A row with a negative `cluster` is independent."""
+    if cluster is not None:
+        known = cluster >= 0
+        influence = np.append(np.bincount(cluster[known], influence[known]), influence[~known])
+    return float(np.linalg.norm(influence))
 
 
 class Clusters(NamedTuple):
@@ -66,7 +79,7 @@ def jackknife_sizes(clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
     variance = (count - 1) * share(
         clusters.sum((without - share(clusters.sum(without), count)[cell]) ** 2), count
     )
-    size = share(rate * (1 - rate), variance) / _for_few(count)
+    size = share(rate * (1 - rate), variance) / t_inflation(count)
     # One or two clusters with hits say little about how hits bunch, so they count for no more than `whole`.
     size = np.where(
         np.minimum(clusters.sum(hits > 0), clusters.sum(hits < totals)) < 3, np.fmin(size, whole), size
@@ -101,7 +114,7 @@ def sizes_of_people(people: Clusters) -> tuple[np.ndarray, np.ndarray]:
     alike = np.clip(1 - share(within, mean(rate) * (1 - mean(rate))), 0, 1)
     total = people.sum(rows)
     typical = share(people.sum(rows**2), total)
-    by_design = total / (1 + (typical - 1) * alike) / _for_few(total / typical)
+    by_design = total / (1 + (typical - 1) * alike) / t_inflation(total / typical)
     return np.fmin(effective, np.maximum(by_design, 1)), support
 
 
@@ -204,7 +217,7 @@ class Moments:
         if bounded:
             spread = estimate * (1 - estimate)
             if "w" in self.facts:
-                variance *= _for_few(kish) / _for_few(support)
+                variance *= t_inflation(kish) / t_inflation(support)
         else:
             spread, figures["skew"], figures["df"] = shape(
                 [share(self.total(weight * one), total) for one in powers or []], kish, support
@@ -224,7 +237,7 @@ class Moments:
             units = _Units(self, unit, weight * (hits - own * among), weight * among)
             between = share(units.variance, total**2)
             if bounded:
-                between *= _for_few(units.whole)
+                between *= t_inflation(units.whole)
             else:
                 figures["df"] = np.where(units.count > 1, np.fmin(units.df, figures["df"]), figures["df"])
             if unit == "list_id":
@@ -254,11 +267,6 @@ class Moments:
             **({"hits": self.total(self.people * hits).round()} if bounded and "w" in self.facts else {}),
             **({} if competition is None else {"competition": competition}),
         }
-
-
-def _for_few(size: np.ndarray) -> np.ndarray:
-    """What a variance that rests on few units must grow by, to be used as if it were known."""
-    return (t_quantile(np.maximum(size - 1, 1)) / TWO_SIDED_95) ** 2
 
 
 def shape(
@@ -315,6 +323,8 @@ class Areas:
     negatives: np.ndarray
     ties: np.ndarray
     variance: np.ndarray
+    # Gives each row's influence on its group's AUC.
+    influence: Callable[[], np.ndarray]
 
     @property
     def value(self) -> np.ndarray:
@@ -361,14 +371,18 @@ def areas(
             (negative, pull_negative, negatives),
         )
     )
+
+    def influence() -> np.ndarray:
+        return people * np.select([truth == 1, truth == 0], [pull_positive[level], pull_negative[level]])
+
     if cluster is not None:
-        pull = people * np.select([truth == 1, truth == 0], [pull_positive[level], pull_negative[level]])
         width = int(cluster.max()) + 1
         pairs, pair = np.unique(group * width + cluster, return_inverse=True)
-        variance = np.maximum(variance, np.bincount(pairs // width, np.bincount(pair, pull) ** 2, groups))
-    return Areas(
-        wins, positives, negatives, np.bincount(owner, positive * negative, groups), np.asarray(variance)
-    )
+        variance = np.maximum(
+            variance, np.bincount(pairs // width, np.bincount(pair, influence()) ** 2, groups)
+        )
+    ties = np.bincount(owner, positive * negative, groups)
+    return Areas(wins, positives, negatives, ties, np.asarray(variance), influence)
 
 
 def better_than_a_guess(found: Areas) -> float:

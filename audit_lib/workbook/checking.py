@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.data.counts import NOT_RECORDED, Counts
+from audit_lib.data.numbers import numbers_in
 from audit_lib.data.sample import by_weight
 from audit_lib.explain import profile
 from audit_lib.explain.profile import MOST_ROWS, bootstrap_gap, quantile_table
 from audit_lib.measure.audit import Audit
+from audit_lib.measure.decisions import answers_by_level
 from audit_lib.measure.harms import headline_gap
 from audit_lib.measure.sums import undivided
 from audit_lib.params.schema import Params
@@ -64,21 +66,13 @@ def sample_decisions(run: Run) -> Decisions:
     """
     params = run.params
     rows = by_weight(sample_of(run, audited_table(run)[0], size=_SAMPLED), _SAMPLED, params.seed)
-    facts, last = rows.counts.facts, len(rows.counts.levels) - 1
-    if "level" in facts:
-        facts = facts.assign(decision=1 * (facts["level"] == last))
-    if "label_level" in facts:
-        facts = facts.assign(
-            label=(1 * (facts["label_level"] == last)).mask(
-                facts["label_level"] == NOT_RECORDED, NOT_RECORDED
-            )
-        )
-    given = facts["decision"] if "decision" in facts else facts.get("amount")
-    given = 1 / np.log2(1 + facts["rank"]) if given is None else given
-    labelled = "decision" in facts and "label" in facts and bool((facts["label"] != NOT_RECORDED).all())
+    facts = {str(name): column.to_numpy() for name, column in rows.counts.facts.items()}
+    answers = answers_by_level(facts, "label", "decision", rows.counts, params)
+    decided = [(decision.astype(int), label) for _, decision, label in answers if decision is not None]
+    given, label = decided[-1] if decided else (numbers_in(rows.counts)[params.measured.mean], None)
+    labelled = label is not None and bool((label != NOT_RECORDED).all())
     groups = rows.counts.groups.astype(str).rename_axis(ROW_NUMBER)
-    truth = facts["label"] if labelled else given
-    return Decisions(truth.to_numpy(), given.to_numpy(), groups, "decision" in facts, labelled)
+    return Decisions(np.asarray(label if labelled else given), given, groups, bool(decided), labelled)
 
 
 def beside_rates(frames: Mapping[str, Any], rates: pd.DataFrame) -> pd.DataFrame:
