@@ -14,11 +14,11 @@ from audit_lib.errors import InputError
 
 WAY_OUT = "Save the file as UTF-8, or set `encoding`, such as cp1252, utf-16-le or shift_jis."
 _HEAD = 1 << 25
-# UTF-8's accents in a Windows file would be garbled, and would split a group in two.
+# A file with these is UTF-8, and any other bytes in it are refused. As Windows-1252, a group would split.
 _UTF8_ACCENT = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|\xe2[\x80\x82]|\xef\xbb\xbf")
 
 
-def encoding_of(stream: BinaryIO, name: str, stated: str | None = None) -> str:
+def encoding_of(stream: BinaryIO, stated: str | None = None) -> str:
     """The codec of a byte-order mark, or else the stated one, or else UTF-8 or Windows-1252."""
     head = stream.read(_HEAD) + stream.readline(_HEAD)
     # The library scores each reading as prose, and a column of `€5` is none. So it scores one character.
@@ -37,7 +37,7 @@ def encoding_of(stream: BinaryIO, name: str, stated: str | None = None) -> str:
             raise InputError(f"encoding: {stated!r} is unknown. Try utf-8, cp1252 or shift_jis.") from None
         return codecs.lookup(stated).name.removesuffix("-sig")
     if match is None or (match.encoding == "cp1252" and _UTF8_ACCENT.search(head)):
-        raise _invalid(stream, name, "utf-8")
+        return "utf-8"
     return match.encoding.replace("_", "-")
 
 
@@ -47,14 +47,8 @@ def decoded(stream: BinaryIO, name: str, codec: str) -> Iterator[str]:
     try:
         yield from codecs.iterdecode(iter(lambda: stream.read(1 << 16), b""), codec)
     except UnicodeError:
-        raise _invalid(stream, name, codec) from None
-
-
-def _invalid(stream: BinaryIO, name: str, codec: str) -> InputError:
-    """The error that names the first line that does not fit."""
-    stream.seek(0)
-    where = ""
-    # A stated utf-16 with no mark fails before any line.
-    with suppress(UnicodeError), io.TextIOWrapper(stream, codec, errors="replace") as lines:
-        where = next((f", line {at}" for at, line in enumerate(lines, 1) if "\ufffd" in line), "")
-    return InputError(f"{name}{where} is not valid {codec}. {WAY_OUT}")
+        stream.seek(0)
+        lines = io.TextIOWrapper(stream, codec, errors="replace")
+        with suppress(UnicodeError):  # A stated utf-16 with no mark fails before any line.
+            name += next((f", line {at}" for at, line in enumerate(lines, 1) if "\ufffd" in line), "")
+        raise InputError(f"{name} is not valid {codec}. {WAY_OUT}") from None

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 _DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _INVISIBLE = dict.fromkeys(map(ord, f"\ufeff\u200b\u2060\u00ad{_DIRECTION_MARKS}"))
@@ -15,6 +16,7 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
+@lru_cache(maxsize=4096)
 def fold(text: str) -> str:
     """A key that is equal for texts that differ only in case, spacing or Unicode form."""
     return tidy(unicodedata.normalize("NFKC", text).casefold())

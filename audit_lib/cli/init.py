@@ -1,7 +1,4 @@
-"""`bias-audit init`: a params file that lists a table's columns, and notebooks to edit.
-
-A key is filled in only where a column's name and values leave no doubt. A wrong guess is worse than none.
-"""
+"""`bias-audit init`: a params file that lists a table's columns beside the keys, and notebooks to edit."""
 
 import argparse
 import os
@@ -14,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import narwhals as nw
-import pandas as pd
 import yaml
 
 from audit_lib.data.engine import collect, random_rows
-from audit_lib.data.labels import NO_ANSWER, answer_key, is_yes_no
+from audit_lib.data.labels import NO_ANSWER
 from audit_lib.data.layout import NoHeaderError, is_number
 from audit_lib.data.open import open_table
 from audit_lib.data.sample import with_row_numbers
@@ -60,18 +56,13 @@ _KEYS = {
     "features": ("[COLUMN, COLUMN]", "What the model sees. Finding causes needs them."),
     "model": ("model.skops", "Or module:function, or an HTTP address."),
 }
-_PERSON = "((applicant|candidate|customer|employee|patient) )?"
-_AGE = f"{_PERSON}age"
-_ATTRIBUTE = (
-    f"{_PERSON}(sex|gender|race|ethnicity|race ethnicity|ethnic|age|religion|disability|nationality|marital"
-    "|veteran)( (band|cat|category|group|status))?"
-)
-_FAVOURABLE = "hired|approved|accepted|admitted|selected|shortlisted|offered|granted|promoted"
-_ADVERSE = "rejected|denied|declined|flagged"
-_NEUTRAL = "(model )?(decision|prediction)|y pred"
-_HARM = ".*(default|fraud|risk|delinq|recid|reoffend).*"
+# Only columns with exactly these names are filled in, because a wrong guess is worse than none.
+_ATTRIBUTES = {"sex", "gender", "race", "ethnicity", "age_band", "age_group", "religion", "disability"}
+_FAVOURABLE = {"hired", "approved", "accepted", "admitted", "shortlisted", "granted", "promoted"}
+# Beside a column with one of these words, `hired` may be the label, or a row may not be one person.
+_OTHER_ROLES = {"decision", "prediction", "pred", "n", "count", "freq", "frequency", "people", "weight"}
 _MOST_ROWS, _MOST_CELLS = 20_000, 1_000_000
-_FEW_VALUES, _MOST_GROUPS = 8, 50
+_FEW_VALUES = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -115,9 +106,8 @@ def _params_for(file: str, folder: Path) -> tuple[str, str]:
     except NoHeaderError as error:
         keys["columns"] = [f"column_{at}" for at in range(1, error.width + 1)]
         table = open_table(source, CheckParams.model_validate(keys))
-    sample = _sample(table)
-    values = {name: sorted(set(sample[name]) - {""}) for name in sample}
-    keys |= _groups(values) | _decision(values) | _weights(sample)
+    values = _sampled_values(table)
+    keys |= _plain_keys(values)
     lines = [
         "# Paths are relative to this file.",
         f"data: {_inline(f'./{data}' if data == SYNTHETIC else data)}",
@@ -137,81 +127,35 @@ def _params_for(file: str, folder: Path) -> tuple[str, str]:
     return "\n".join(lines) + "\n", f"Fill in {absent}, then run:" if absent else "Check it, then run:"
 
 
-def _sample(table: Table) -> pd.DataFrame:
-    """Random rows, as trimmed text."""
+def _sampled_values(table: Table) -> dict[str, list[str]]:
+    """Each column's different values in some random rows, as trimmed text."""
     size = min(_MOST_ROWS, _MOST_CELLS // len(table.schema))
     texts = table.frame.select(nw.all().cast(nw.String))
     rows = collect(random_rows(with_row_numbers(replace(table, frame=texts)).frame, size, seed=1), table)
     if not len(rows):
         raise InputError(f"{table.name} has a header but no rows. Export it again.")
     columns = zip(table.schema, rows.columns, strict=False)
-    return pd.DataFrame(
-        {name: [as_text(one).strip() for one in cells.to_pylist()] for name, cells in columns}
-    )
-
-
-def _answers(values: list[str]) -> set[str]:
-    return set(map(answer_key, values)) - NO_ANSWER
-
-
-def _is_numeric(values: list[str]) -> bool:
-    return any(map(is_number, values)) and all(is_number(one) or fold(one) in NO_ANSWER for one in values)
+    return {
+        name: sorted({as_text(one).strip() for one in cells.to_pylist()} - {""}) for name, cells in columns
+    }
 
 
 def _described(dtype: Any, values: list[str]) -> str:
     """A column's type, and its values if they are few."""
     if not values:
         return "empty"
-    kind = "number" if _is_numeric(values) else "date" if dtype.is_temporal() else "text"
+    is_numeric = {is_number(one) for one in values if fold(one) not in NO_ANSWER} == {True}
+    kind = "number" if is_numeric else "date" if dtype.is_temporal() else "text"
     return f"{kind}: {quoted(values)}" if len(values) <= _FEW_VALUES else kind
 
 
-def _is_named(column: str, pattern: str) -> bool:
-    return bool(re.fullmatch(pattern, " ".join(words_in(column, digits=True))))
-
-
-def _groups(values: dict[str, list[str]]) -> dict[str, Any]:
-    """The columns that are named for a protected attribute. An age in years is put into bands."""
-    named = {name: held for name, held in values.items() if _is_named(name, _ATTRIBUTE) and len(held) > 1}
-    bands = {
-        name: [25, 45, 65]
-        for name, held in named.items()
-        if _is_named(name, _AGE) and _is_numeric(held) and len(held) > _FEW_VALUES
-    }
-    groups = [name for name, held in named.items() if name in bands or len(held) <= _MOST_GROUPS]
-    return {key: value for key, value in {"groups": groups, "bands": bands}.items() if value}
-
-
-def _decision(values: dict[str, list[str]]) -> dict[str, Any]:
-    """The one two-valued column that is named like a decision, if it is plain which value is favourable."""
-    binary = [name for name, held in values.items() if len(_answers(held)) == 2]
-    named = [name for name in binary if _is_named(name, f"(is |was )?({_FAVOURABLE}|{_ADVERSE})|{_NEUTRAL}")]
-    if len(named) != 1:
-        return {}
-    (name,) = named
-    if not is_yes_no(_answers(values[name])):
-        favourable = [value for value in values[name] if _is_named(value, _FAVOURABLE)]
-        is_plain = len(_answers(favourable)) == 1
-        return {"decision": name, "decision_positive": favourable[:1], "adverse": False} if is_plain else {}
-    # A bare `prediction` beside `default` may well predict the harm.
-    if _is_named(name, _NEUTRAL) and any(_is_named(other, _HARM) for other in values):
-        return {}
-    keys = {"decision": name, "adverse": _is_named(name, f".*({_ADVERSE})")}
-    labels = [one for one in binary if _is_named(one, "label|y true") and is_yes_no(_answers(values[one]))]
-    return keys | {"label": labels[0]} if len(labels) == 1 else keys
-
-
-def _weights(sample: pd.DataFrame) -> dict[str, str]:
-    """The columns without which rows would be taken for one person each."""
-    keys = {}
-    for name in sample:
-        if _is_named(name, "(sample|sampling|survey) weight"):
-            keys["weight"] = name
-        elif _is_named(name, "n|count|freq|frequency|people") and sample[name].str.isdigit().all():
-            # A counted table has one row for each combination of a few values.
-            others = sample.drop(columns=name)
-            if not others.duplicated().any() and (others.nunique() <= len(sample) / 2).all():
-                keys["count"] = name
+def _plain_keys(values: dict[str, list[str]]) -> dict[str, Any]:
+    """`groups` and `decision`, where the columns' names leave no doubt."""
+    groups = [name for name in values if fold(name) in _ATTRIBUTES]
+    decisions = [name for name in values if fold(name) in _FAVOURABLE]
+    keys: dict[str, Any] = {"groups": groups} if groups else {}
+    if len(decisions) == 1 and all(_OTHER_ROLES.isdisjoint(words_in(name)) for name in values):
+        keys["decision"] = decisions[0]
     return keys
 
 

@@ -54,8 +54,8 @@ Known = Mapping[str, Sequence[str]]
 # Probabilities that were rounded to two decimals can be this far from adding to 1.
 _ROUNDING = 0.02
 # Past this share of refusals overturned by a later stage, the stages are taken to be in the wrong order.
-_MOST_REVIVED = 0.1
-_FEW_REVIVED = 10
+_MOST_OVERTURNED = 0.1
+_FEW_OVERTURNED = 10
 _MANY_IDS = 100_000
 
 
@@ -231,10 +231,12 @@ class _Cells:
         refused, waiting = np.zeros((2, len(people)), dtype=bool)
         for at, (name, answer) in enumerate(zip(params.stages, answers, strict=True)):
             self.facts[f"stage{at}"] = stage = np.where(refused & (answer == 0), NOT_RECORDED, answer)
-            revived = people[refused & (stage == 1)].sum()
+            overturned = people[refused & (stage == 1)].sum()
             went_on = set(answer[waiting & (people > 0)].tolist()) - {NOT_RECORDED}
-            only_there = len(went_on) < 2 and revived >= (_FEW_REVIVED if params.measured.favourable else 1)
-            if only_there or revived > _MOST_REVIVED * people[refused].sum():
+            only_there = len(went_on) < 2 and overturned >= (
+                _FEW_OVERTURNED if params.measured.favourable else 1
+            )
+            if only_there or overturned > _MOST_OVERTURNED * people[refused].sum():
                 raise InputError(
                     f"stages: people who were stopped at an earlier stage are passed in {name!r}. List the "
                     "stages in the order that people meet them, or audit each column apart as `decision`. If "

@@ -166,12 +166,12 @@ def _survey_of_text(table: Table, columns: Sequence[str], notation: Notation) ->
         "words": ~nw.when(value.is_null()).then(unreadable(cells, "cell")).is_null(),
         "codes": written.str.contains(_NOT_A_QUANTITY),
         "fractions": fraction & ~value.is_null(),
-        "dressed": (value != bare) | (value.is_null() != bare.is_null()),
+        "formatted": (value != bare) | (value.is_null() != bare.is_null()),
     }
     query = read.select("source", **tests).group_by("source").agg(nw.col(*tests).max())
     return {
         columns[row.pop("source")]: _Survey(
-            empty=not row.pop("filled"), bare=not row.pop("dressed"), **{k: bool(v) for k, v in row.items()}
+            empty=not row.pop("filled"), bare=not row.pop("formatted"), **{k: bool(v) for k, v in row.items()}
         )
         for row in collect(query, table).to_pylist()
     }

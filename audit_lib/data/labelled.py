@@ -8,7 +8,7 @@ from typing import Any
 import pyreadstat
 
 from audit_lib.data.frames import read_frame
-from audit_lib.data.labels import reads_as_refusal
+from audit_lib.data.labels import means_not_disclosed
 from audit_lib.data.parts import Part
 from audit_lib.data.table import columns_named, conditions_of
 from audit_lib.errors import InputError
@@ -126,7 +126,8 @@ def _refusals(column: str, labels: Labels, params: CheckParams) -> dict[Any, str
         for code, label in labels.items()
         if fold(as_text(code)) not in named
         and (
-            fold(label) in listed_as or (reads_as_refusal(label, params.groups) and fold(label) not in named)
+            fold(label) in listed_as
+            or (means_not_disclosed(label, params.groups) and fold(label) not in named)
         )
     }
 
@@ -198,6 +199,6 @@ def _is_label(code: Any, labels: Labels) -> bool:
 
 
 def _is_plain_answer(column: str, params: CheckParams) -> bool:
-    """Whether it holds a yes or a no, and the params do not say which is which."""
+    """Whether it holds a positive or negative value, and the params do not say which is which."""
     roles = filter(None, (params.decision, params.label, params.outcome, *params.stages))
     return fold(column) in map(fold, roles) and not _of(column, _meanings(params))

@@ -18,7 +18,7 @@ NO = {"0", "-1", "false", "no", "n", "f"}
 NO_ANSWER = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "?", "-"}
 _STRAY_MARKS = ".;,'\"!"
 # Surveys and registers fill a field with one high digit to say "refused" or "not applicable".
-_FILLERS = [digit * length for digit in "789" for length in range(3, 10)]
+_SENTINELS = [digit * length for digit in "789" for length in range(3, 10)]
 # The wording of “not disclosed”.
 _ANSWERING = "answer|say|state|disclose|specify|identify|respond|report|provide|share|tell|reply|know|obtain"
 _ANSWERED = (
@@ -183,7 +183,7 @@ def _refuse_guess(
         raise InputError(f"{holds}. Say which count as positive with `{role}_positive`.{people}")
     if seen and not wanted & set(seen):
         raise InputError(f"{holds}, but never {quoted(positive)}. Correct `{role}_positive`.")
-    # `>50K.` beside a positive `>50K` is the same answer misspelt, and must not pass as a no.
+    # `>50K.` beside a positive `>50K` is the same answer misspelt, and must not pass as a negative.
     bare = {key.strip(_STRAY_MARKS) for key in wanted}
     if alike := [
         value for key, value in seen.items() if key not in wanted and key.strip(_STRAY_MARKS) in bare
@@ -214,7 +214,7 @@ def _names_a_group(name: str, attributes: Iterable[str]) -> bool:
     return bool(first) and not asked and not _QUESTION.search(first)
 
 
-def reads_as_refusal(name: str, attributes: Iterable[str]) -> bool:
+def means_not_disclosed(name: str, attributes: Iterable[str]) -> bool:
     """Whether a value's wording says that the attribute was not disclosed."""
     words = _words(name)
     if (name != "-" and not name.strip("?-–—._ ")) or fold(name) == "<na>":
@@ -224,15 +224,15 @@ def reads_as_refusal(name: str, attributes: Iterable[str]) -> bool:
     )
 
 
-def _vouched_for(params: CheckParams) -> set[str]:
+def _real_groups(params: CheckParams) -> set[str]:
     return set(map(answer_key, [*params.real_groups, *params.reference.values()]))
 
 
 def non_answers(names: Iterable[str], params: CheckParams) -> frozenset[str]:
-    """Those of one attribute's values that are no group: missing, listed, a refusal or a filler code."""
+    """Those of one attribute's values that are no group: missing, listed, a refusal or a sentinel code."""
     names = list(names)
-    fillers = _fillers(set(map(answer_key, names)))
-    listed, real = set(map(answer_key, params.non_answers)), _vouched_for(params)
+    sentinels = _sentinel_codes(set(map(answer_key, names)))
+    listed, real = set(map(answer_key, params.non_answers)), _real_groups(params)
     listed |= {
         answer_key(name)
         for coding in params.coding.values()
@@ -244,25 +244,27 @@ def non_answers(names: Iterable[str], params: CheckParams) -> frozenset[str]:
         for name in names
         if answer_key(name) in listed
         or (
-            (reads_as_refusal(name, params.groups) or answer_key(name) in fillers)
+            (means_not_disclosed(name, params.groups) or answer_key(name) in sentinels)
             and answer_key(name) not in real
         )
     )
     return frozenset({UNSPECIFIED, *found})
 
 
-def _fillers(keys: set[str]) -> set[str]:
+def _sentinel_codes(keys: set[str]) -> set[str]:
     """Codes such as 8888 or -999 that are longer than any other number. Among postcodes, 8888 is a place."""
-    codes = {key for key in keys if key.removeprefix("-") in _FILLERS}
+    codes = {key for key in keys if key.removeprefix("-") in _SENTINELS}
     others = keys - codes - {UNSPECIFIED}
     longest = max((len(key) for key in others if re.fullmatch(r"\d+", key)), default=0)
     return {code for code in codes if others and len(code) > longest}
 
 
 def codes_beyond(edge: float, params: CheckParams) -> list[float]:
-    """The filler codes that are over ten times the last edge of `bands`, and not known to be real."""
+    """The sentinel codes that are over ten times the last edge of `bands`, and not known to be real."""
     return [
-        float(code) for code in _FILLERS if float(code) > 10 * abs(edge) and code not in _vouched_for(params)
+        float(code)
+        for code in _SENTINELS
+        if float(code) > 10 * abs(edge) and code not in _real_groups(params)
     ]
 
 
@@ -272,4 +274,4 @@ def is_doubtful(name: str, params: CheckParams) -> bool:
     """
     words = _words(name)
     either = name == "-" or _EITHER.search(words) or _WORDING.search(words)
-    return bool(either) and answer_key(name) not in _vouched_for(params)
+    return bool(either) and answer_key(name) not in _real_groups(params)

@@ -317,7 +317,7 @@ def _unzipped(path: Path, name: str) -> Path | None:
 def as_utf8(path: Path, name: str, stated: str | None) -> tuple[Path, tuple[str, ...]]:
     """A text file, or a copy of it in UTF-8, and a note where its encoding was a guess."""
     with path.open("rb") as stream:
-        codec = encoding_of(stream, name, stated)
+        codec = encoding_of(stream, stated)
         stream.seek(0)
         if _NOT_TEXT.search(stream.read(256).decode(codec, "replace")):
             raise InputError(f"{name} is not text in UTF-8, or UTF-16 with a byte-order mark. {WAY_OUT}")

@@ -236,7 +236,7 @@ def measured_numbers(table: Table, params: CheckParams) -> MetricNumbers:
 
 
 def _own(table: Table, params: CheckParams, parameter: str, own: OwnMetric) -> tuple[nw.Expr, bool]:
-    """Each row's number, and whether it is a 1 or a 0 for a yes or a no."""
+    """Each row's number, and whether it is only 1 for positive and 0 for negative."""
     column = table.column(own.of, parameter)
     written = text(table, column)
     seen = distinct_values(table, written, _FEW_ANSWERS)

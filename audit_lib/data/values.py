@@ -26,10 +26,10 @@ def _convention(decimal: str, thousands: str) -> str:
     """The pattern of a number that is written with these marks. It allows India's 12,34,567."""
     separator = f"(?:{thousands}|{_GAP})"
     grouped = f"[1-9][0-9]{{0,2}}(?:{separator}[0-9]{{2}})*(?:{separator}[0-9]{{3}})+"
-    return _dressed(f"(?:(?:[0-9]+|{grouped})(?:{decimal}[0-9]*)?|{decimal}[0-9]+)")
+    return _with_sign_or_currency(f"(?:(?:[0-9]+|{grouped})(?:{decimal}[0-9]*)?|{decimal}[0-9]+)")
 
 
-def _dressed(digits: str) -> str:
+def _with_sign_or_currency(digits: str) -> str:
     """With a sign or a currency. Accounts put a negative amount in brackets."""
     sign, currency = "[+−-]", f"(?:{_CURRENCY}{_GAP}*)"
     bare = f"{digits}(?:[eE][+-]?[0-9]+|{_GAP}?(?:%|{_CURRENCY}))?"

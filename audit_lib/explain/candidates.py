@@ -206,8 +206,8 @@ def _group_thresholds(name: str, optimizer: ThresholdOptimizer, search: Search) 
 
     fairlearn cannot be told how many to select, so it is fitted to agree with today's decisions: among
     everyone for equal selection, and among those with one label for an equal error rate. Only equalised odds
-    is fitted to the label. It draws lots between two thresholds, so each group gets the one threshold that
-    selects as many of it. Small groups keep a common threshold.
+    is fitted to the label. It chooses at random between two thresholds, so each group gets the one
+    threshold that selects as many of it. Small groups keep a common threshold.
     """
     params, focus, own = search.params, search.focus, optimizer.estimator
     if not params.measured.binary:
@@ -232,9 +232,9 @@ def _group_thresholds(name: str, optimizer: ThresholdOptimizer, search: Search) 
         )
     odds, known = are_probabilities(base.scores), known & np.isin(group, large)
     held, score = on_scale(base.scores, odds=odds), on_scale(score[known], odds=odds)
-    # Ties go by lot, or a score with few values could not be divided where it must be.
-    lot, draws = min(np.diff(np.unique(held)), default=1), np.random.default_rng(params.seed)
-    score, held = (one + lot * draws.random(len(one)) for one in (score, held))
+    # Ties are broken at random, or a score with few values could not be divided where it must be.
+    jitter, draws = min(np.diff(np.unique(held)), default=1), np.random.default_rng(params.seed)
+    score, held = (one + jitter * draws.random(len(one)) for one in (score, held))
     group, given = group[known].astype(str), Prefitted(np.ravel)
     fitted = copy(optimizer).set_params(
         estimator=given, constraints=constraint, prefit=True, predict_method="predict_proba", flip=False
@@ -243,7 +243,7 @@ def _group_thresholds(name: str, optimizer: ThresholdOptimizer, search: Search) 
     selected = fitted.predict(score[:, None], sensitive_features=group, random_state=params.seed)
     by_group = {one: np.quantile(score[group == one], 1 - selected[group == one].mean()) for one in large}
     common = np.quantile(score, 1 - selected.mean())
-    recipe = {"group_cuts": by_group, "other_groups_cut": common, "lot": float(lot)}
+    recipe = {"group_cuts": by_group, "other_groups_cut": common, "lot": float(jitter)}
     recipe["on"] = "log-odds" if odds else "score"
     scores = held - pd.Series(search.group).map(by_group).fillna(common).to_numpy()
     return Candidate(name, BY_GROUP, scores, attribute_aware=True, recipe=base.recipe | recipe)

@@ -19,7 +19,7 @@ from audit_lib.model.model import unprotected
 from audit_lib.model.reference import standardised
 from audit_lib.text import fold
 
-_MOST_BLAMED = 3
+_MOST_FEATURES = 3
 _LEAST_CHANCE, _LEAST_SPREAD = 0.01, 0.25
 
 
@@ -138,7 +138,7 @@ def _compared(
 
     # A label that is the decision itself cannot show what a feature misses.
     if record["large"] and label.p_value <= ALPHA and fold(params.label or "") != fold(params.decision or ""):
-        for features in _suspects(sample, turned, subset(rows, labelled)):
+        for features in _disadvantaging_features(sample, turned, subset(rows, labelled)):
             rest, _ = at_equal_attributes(sample, pair, rows, held.drop(columns=features), learner)
             if (without := rest.difference(rows.fact("label"))) and sign * without.value <= record["gap"] / 2:
                 record |= without.times(sign).columns("gap_without", "without_")
@@ -147,7 +147,7 @@ def _compared(
                 break
 
     if rows.has("outcome") and (outcome := fit.difference(rows.fact("outcome"))):
-        excess, in_odds = (_excess(label, outcome, by).times(sign) for by in (1, _stretch(label, outcome)))
+        excess, in_odds = (_excess(label, outcome, by).times(sign) for by in (1, _gap_scale(label, outcome)))
         record |= figures(outcome, "outcome_") | excess.columns("excess", "excess_")
         record["excess_p"], record["odds_excess_p"] = (
             one.p_value if one.value > 0 else 1.0 for one in (excess, in_odds)
@@ -155,22 +155,22 @@ def _compared(
     return record
 
 
-def _suspects(sample: Sample, pair: Pair, rows: Rows) -> list[list[str]]:
+def _disadvantaging_features(sample: Sample, pair: Pair, rows: Rows) -> list[list[str]]:
     """The feature that counts most against the group whose label is better, then the top two, and so on."""
     favourable, (behind, ahead) = sample.favourable(rows.fact("label")).astype(int), pair.sides(rows)
     alone = predicted_alone(rows.fields[sample.features], favourable, sample.params.seed)
     costs = alone[behind].mean() - alone[ahead].mean()
-    names = costs[costs > 0].nlargest(_MOST_BLAMED).index.tolist()
+    names = costs[costs > 0].nlargest(_MOST_FEATURES).index.tolist()
     return [names[: at + 1] for at in range(len(names))]
 
 
-def _excess(label: Difference, outcome: Difference, stretch: float) -> Estimate:
-    """The label's difference minus `stretch` times the outcome's, on the same rows."""
-    error = float(np.linalg.norm(label.influence - stretch * outcome.influence))
-    return Estimate(label.value - stretch * outcome.value, error)
+def _excess(label: Difference, outcome: Difference, scale: float) -> Estimate:
+    """The label's difference minus `scale` times the outcome's, on the same rows."""
+    error = float(np.linalg.norm(label.influence - scale * outcome.influence))
+    return Estimate(label.value - scale * outcome.value, error)
 
 
-def _stretch(label: Difference, outcome: Difference) -> float:
+def _gap_scale(label: Difference, outcome: Difference) -> float:
     """How many points of the label's gap one real point of the outcome's would give.
 
     One real difference gives fewer points in an outcome that is nearly always positive, and smaller log-odds

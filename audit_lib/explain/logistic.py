@@ -100,15 +100,17 @@ def group_effects(
     residuals = model.endog - expit(model.exog @ weights)
     influence = (model.exog * residuals[:, None]) @ np.asarray(fit.cov_params())
 
-    def everyone_in(name: str) -> tuple[np.ndarray, Any, Any]:
+    def predictive_margin(name: str) -> tuple[np.ndarray, Any, Any]:
         """The mean of each term, the mean probability, and its gradient in the weights."""
         design = model_with([name] * used.sum()).exog
         chance = expit(design @ weights)
         return design.mean(axis=0), chance.mean(), (chance * (1 - chance)) @ design / len(design)
 
-    base, effects = everyone_in(reference), {}
+    base, effects = predictive_margin(reference), {}
     for name in names[1:]:
-        terms, rate, gradient = (own - other for own, other in zip(everyone_in(name), base, strict=True))
+        terms, rate, gradient = (
+            own - other for own, other in zip(predictive_margin(name), base, strict=True)
+        )
         if not (contrast := terms / scale).any():
             raise InputError(f"The formula {model.formula!r} compares no groups. Add `attribute` to it.")
         determined = np.linalg.norm(estimable.T @ contrast) > (1 - 1e-8) * np.linalg.norm(contrast)

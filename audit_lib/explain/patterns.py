@@ -29,7 +29,7 @@ from audit_lib.measure.stratified import NEIGHBOURS, pooled_difference
 from audit_lib.measure.variance import areas, robust_error
 from audit_lib.model.model import unprotected
 
-_SWEEPS, _MANY_CELLS = 30, 30
+_DEMEANING_PASSES, _MANY_CELLS = 30, 30
 # A cell with fewer rows than this does not hold the score equal.
 _SMALL_CELL = 5 * NEIGHBOURS
 # Two thresholds reproduce the decisions when they get this many right, and do about as well between them.
@@ -316,7 +316,7 @@ def _in_small_cells(
         np.unique(place.clip(-NEIGHBOURS, NEIGHBOURS), return_inverse=True)[1],
     )
     group, decision = member.astype(float), positive.astype(float)
-    for key in keys * _SWEEPS + keys[:1]:
+    for key in keys * _DEMEANING_PASSES + keys[:1]:
         group, decision = (one - (np.bincount(key, one) / np.bincount(key))[key] for one in (group, decision))
     if group @ group < 1e-6:
         return Estimate(0.0, 0.0), 1.0

@@ -213,14 +213,14 @@ def _add_retrained(sample: Sample, moves: list[Move]) -> None:
         return
     refit, training = refitter(sample.model, sample.params.seed), _refit_rows(sample)
     rows = sample.held_out if sample.training_data is None else sample.audited
-    lot = np.random.default_rng(sample.params.seed).random(len(rows))
+    tie_break = np.random.default_rng(sample.params.seed).random(len(rows))
 
     def retrained(without: frozenset[str]) -> tuple[np.ndarray, float]:
-        """Who is favoured where as many are selected as today, with ties going by lot; and the AUC."""
+        """Who is favoured where as many are selected as today, with ties broken at random; and the AUC."""
         scores = np.zeros(len(rows))
         if set(sample.inputs) - without:
             scores = refit.fit(training.stored, training.fact("label"), without=sorted(without))(rows.stored)
-        positive = np.lexsort((lot, scores)).argsort() >= (rows.fact("decision") == 0).sum()
+        positive = np.lexsort((tie_break, scores)).argsort() >= (rows.fact("decision") == 0).sum()
         auc = areas(scores, answers(rows, sample.truth or "label")).value[0]
         return sample.favourable(positive).astype(float), float(auc)
 

@@ -30,7 +30,7 @@ from audit_lib.text import listed
 
 _EDGE = 1e-9
 # An estimate of the group with this AUC is the attribute under another name.
-_GIVEN_AWAY = 0.99
+_EQUIVALENT_AUC = 0.99
 # Stronger regularisation multiplies each of these settings by these factors, or else sets these depths.
 _SHRINKING, _DEPTHS = {"C": (0.1, 0.01), "alpha": (10, 100)}, (3, 2)
 # To reweight an amount, it is divided into this many equal bands.
@@ -155,7 +155,7 @@ class Penalise(Repair):
         member, odds = estimate(search.held.stored), are_probabilities(base.scores)
         if not member.std():
             raise NotTried("It needs features that tell the groups apart.")
-        if roc_auc_score(search.own[sides], member[sides]) >= _GIVEN_AWAY:
+        if roc_auc_score(search.own[sides], member[sides]) >= _EQUIVALENT_AUC:
             raise NotTried(
                 "The features give the group away, so a penalty would be a threshold for each group."
             )

@@ -18,7 +18,7 @@ from audit_lib.params.decisions import CheckParams
 
 _KEYS = ["truth", "attribute", "group", "reference", "metric", "level", "scale"]
 # A cause is named when it accounts for this much of the move.
-_PART = 1 / 3
+_LEAST_EXPLAINED = 1 / 3
 
 
 def change_table(counts: Counts, comparisons: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
@@ -101,7 +101,7 @@ def _best_split(rows: list, params: CheckParams) -> dict[str, Any] | None:
         sd, since = np.sqrt(spread[:, at + 1 :].mean(axis=1)), people[:, at + 1 :].sum(axis=1)
         excess = abs(after) / max(float(pooled_sd(sd[0], since[0], sd[1], since[1])), 1e-300)
     past = excess > first.limit or (
-        first.metric == "selection_rate" and _screened_out(means[1, :, at], params)
+        first.metric == "selection_rate" and _exceeds_ratio_limit(means[1, :, at], params)
     )
     return {name: getattr(first, name) for name in _KEYS} | {
         **dict(zip(("before", "after", "change", "low", "high"), figures, strict=True)),
@@ -114,7 +114,7 @@ def _best_split(rows: list, params: CheckParams) -> dict[str, Any] | None:
     }
 
 
-def _screened_out(rates: np.ndarray, params: CheckParams) -> bool:
+def _exceeds_ratio_limit(rates: np.ndarray, params: CheckParams) -> bool:
     favoured = params.measured.favourable_rate(rates)
     harmed = params.measured.ordered and 1 - favoured.min() > params.limits.harm_ratio * (1 - favoured.max())
     return bool(harmed or favoured.min() < params.limits.impact_warning * favoured.max())
@@ -149,9 +149,9 @@ def _cause(counts: Counts, found: dict[str, Any]) -> str | None:
             for rows in (known & ~since, known & since)
         )
         moved, reach = abs(after - before), TWO_SIDED_95 * np.sqrt(one + other)
-        if moved > reach and moved >= _PART * abs(found["change"]):
+        if moved > reach and moved >= _LEAST_EXPLAINED * abs(found["change"]):
             return cause
-        if not moved + reach < abs(found["change"]) * (1 - _PART):
+        if not moved + reach < abs(found["change"]) * (1 - _LEAST_EXPLAINED):
             return None if fact == "decision" else "scores"
     return "applicants"
 

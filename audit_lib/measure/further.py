@@ -75,15 +75,17 @@ def further_comparisons(
         *_left_out(counts, params),
         *_pooled(counts, references, params),
         *_latest(counts, references, params),
-        *_tops(counts, references, params),
+        *_top_of_lists(counts, references, params),
         *_stages_in_segments(counts, params),
     ]
     if "list_id" in counts.facts:
-        lists = within_strata(counts, counts.facts["list_id"].to_numpy(), params, _limited(params))
-        families += _held("lists", "within each list", lists, "exposure", comparisons, references, params)
+        lists = within_strata(counts, counts.facts["list_id"].to_numpy(), params, _limited_metrics(params))
+        families += _adjusted_families(
+            "lists", "within each list", lists, "exposure", comparisons, references, params
+        )
     if controls:
         decides, scope = "mean" if params.measured.continuous else "", _at_equal(params.controls)
-        families += _held("controls", scope, controls, decides, comparisons, references, params)
+        families += _adjusted_families("controls", scope, controls, decides, comparisons, references, params)
     if not (families := [one for one in families if len(one.sums)]):
         return comparisons, pd.DataFrame()
     budget *= look_share(len(counts.names.get("period", ())))
@@ -97,7 +99,9 @@ def further_comparisons(
         held = _at_equal([name for name in params.controls if name not in unusable])
         further.loc[own, "scope"] = further.loc[own, "scope"].str.replace(scope, held, n=1)
     further = fixed("further_comparisons", further)
-    return _deferring(comparisons, further, params), _deferring(further, further, params)
+    return _with_adjusted_standing(comparisons, further, params), _with_adjusted_standing(
+        further, further, params
+    )
 
 
 def _judged(family: _Family, rates: pd.DataFrame, params: CheckParams, budget: float) -> pd.DataFrame:
@@ -140,7 +144,7 @@ def _judged(family: _Family, rates: pd.DataFrame, params: CheckParams, budget: f
     )
 
 
-def _deferring(raw: pd.DataFrame, further: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
+def _with_adjusted_standing(raw: pd.DataFrame, further: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
     """The raw comparisons, with the standing `adjusted` where most of both groups were adjusted and that gap
     decides.
 
@@ -259,13 +263,13 @@ def _pooled(counts: Counts, references: Mapping[str, str], params: CheckParams) 
         held.append(("strata", params.strata, "stratum"))
     for basis, names, fact in held:
         if fact in counts.facts:
-            adjuster = within_strata(counts, counts.facts[fact].to_numpy(), params, _limited(params))
-            for when, rows in _spans_of_time(counts):
+            adjuster = within_strata(counts, counts.facts[fact].to_numpy(), params, _limited_metrics(params))
+            for when, rows in _time_windows(counts):
                 sums = as_sums(adjusted_sums(adjuster, references, params, rows=rows))
                 yield _Family(basis, sentences(_at_equal(names), when), sums)
 
 
-def _limited(params: CheckParams) -> list[str]:
+def _limited_metrics(params: CheckParams) -> list[str]:
     """The metrics that some limit applies to."""
     return [*params.metrics, *params.limits.parity_metrics, *["selection_rate"] * params.judges_screen]
 
@@ -282,7 +286,7 @@ def _stage_in_segment(name: str) -> str:
     return f"in {segment} at the {stage} stage"
 
 
-def _spans_of_time(counts: Counts) -> list[tuple[str, np.ndarray | None]]:
+def _time_windows(counts: Counts) -> list[tuple[str, np.ndarray | None]]:
     return [("", None), *filter(None, [_latest_periods(counts)])]
 
 
@@ -311,12 +315,12 @@ def _latest(counts: Counts, references: Mapping[str, str], params: CheckParams) 
         yield _Family("latest", scope, rates.assign(is_reference=same.where(present, rates["is_reference"])))
 
 
-def _tops(counts: Counts, references: Mapping[str, str], params: CheckParams) -> Iterator[_Family]:
+def _top_of_lists(counts: Counts, references: Mapping[str, str], params: CheckParams) -> Iterator[_Family]:
     if "depth" not in counts.facts or "exposure" not in params.metrics:
         return
     long = counts.where(counts.facts["depth"].to_numpy() != NOT_RECORDED)
     lists = np.asarray(long.facts.get("list_id", np.zeros(len(long.facts), dtype=int)))
-    for (when, rows), (at, part) in product(_spans_of_time(long), enumerate(TOP_SHARES)):
+    for (when, rows), (at, part) in product(_time_windows(long), enumerate(TOP_SHARES)):
         reached = long.facts["depth"].to_numpy() > at
         places = long.facts["n"].to_numpy() @ (reached if rows is None else reached & rows)
         if places >= (_FEWEST_AT_THE_TOP if at else 1):
@@ -328,7 +332,7 @@ def _tops(counts: Counts, references: Mapping[str, str], params: CheckParams) ->
             yield _Family("top", scope, sums, not at, ("selection_rate",), raw_scope=when)
 
 
-def _held(
+def _adjusted_families(
     basis: str,
     scope: str,
     adjuster: Adjuster,
@@ -347,14 +351,14 @@ def _held(
         records = adjusted_sums(adjuster, references, params, **where)
         return as_sums([one for one in records if one["metric"] == decides])
 
-    for when, rows in _spans_of_time(counts):
+    for when, rows in _time_windows(counts):
         found = as_sums(adjusted_sums(adjuster, references, params, rows=rows))
         yield _Family(basis, sentences(scope, when), found, decides=decides, raw_scope=when)
     if decides not in params.metrics:
         return
     for at, name in enumerate(params.by):
         for when, rows in (
-            [] if basis == "controls" and name in _among_controls(params) else _spans_of_time(counts)
+            [] if basis == "controls" and name in _among_controls(params) else _time_windows(counts)
         ):
             pooled, raw = (
                 sums(also=counts.facts[f"by{at}"].to_numpy(), rows=rows),

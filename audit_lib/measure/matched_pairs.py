@@ -111,11 +111,14 @@ class Paired:
     def estimate(self, *, flips: bool) -> Estimate:
         """With `flips`, three imaginary ones keep the interval open where none was seen."""
         sets, mean = len(self.differences), float(self.differences.mean())
-        pulls = np.bincount(self._unit_of_set, self.differences - mean)
-        if len(pulls) < 2 or (self._by_name and min(len(means) for means, _ in self._by_name) < 2):
+        influence = np.bincount(self._unit_of_set, self.differences - mean)
+        if len(influence) < 2 or (self._by_name and min(len(means) for means, _ in self._by_name) < 2):
             return Estimate(mean, math.nan, math.nan, math.nan)
         parts: list[tuple[float, int]] = [
-            ((float(pulls @ pulls) * len(pulls) / (len(pulls) - 1) + 3 * flips) / sets**2, len(pulls) - 1)
+            (
+                (float(influence @ influence) * len(influence) / (len(influence) - 1) + 3 * flips) / sets**2,
+                len(influence) - 1,
+            )
         ]
         parts += [
             (max(float(means.var(ddof=1)) / len(means) - noise, 0), len(means) - 1)

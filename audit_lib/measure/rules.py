@@ -83,9 +83,11 @@ def sizes(pairs: Columns, params: CheckParams) -> Columns:
 
 
 def statuses(pairs: Columns, judged: np.ndarray, params: CheckParams) -> Columns:
-    """`limit` and `status`. A value exactly on a limit passes.
+    """`status` sets each estimate against its `limit`. A value exactly on a limit passes.
 
-    A mean's `limit` is in standard deviations. `stated_limit` and `limit_unit` give it as the params do.
+    It is `pass` or `fail`, or `insufficient` where a group is under `min_count`. An impact ratio is a
+    `warning` or `critical` in place of `fail`. It is empty for a metric that is not judged. A mean's `limit`
+    is in standard deviations, and `stated_limit` and `limit_unit` give it as the params do.
     """
     kind, scale, value = pairs["kind"], pairs["scale"], pairs["value"]
     limit = np.full(len(judged), np.nan)
@@ -210,12 +212,17 @@ _MOST_TABLES = 20_000
 
 
 def screen(pairs: Columns, params: CheckParams) -> Columns:
-    """The `SCREEN_COLUMNS` of each impact ratio, which other comparisons lack.
+    """Four columns say how much an impact ratio rests on a few decisions.
 
-    `shortfall` is how many more of the group would have had the favourable decision at the reference's
-    rate, and `shortfall_to_pass` the fewest more that reach the limit. `exact_p` is Fisher's, uncorrected.
-    `one_selection` says what happens if one favourable decision changes hands: a ratio under the limit
-    `reverses` (the group comes out ahead), `passes` or `holds`, and one that passes `breaches` or `holds`.
+    | Column | Holds |
+    |---|---|
+    | `shortfall` | How many more of the group would get the favourable decision at the reference's rate |
+    | `shortfall_to_pass` | The fewest more that would bring the ratio to its limit |
+    | `exact_p` | The p-value of Fisher's exact test, not corrected for the number of comparisons |
+    | `one_selection` | What happens if one favourable decision goes to the other group |
+
+    A ratio under the limit then `reverses` (the group comes out ahead), `passes` or `holds`. One that passes
+    then `breaches` the limit or `holds`.
     """
     rows = np.flatnonzero(
         (pairs["kind"] == "impact") & (pairs["role"] == "listed") & (pairs["group"] != pairs["reference"])

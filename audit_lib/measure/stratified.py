@@ -98,11 +98,11 @@ def pooled_over_strata(
         np.maximum(powers[1] - 2 * fitted * powers[0] + fitted**2, 0) * size / np.maximum(size - unbiased, 1)
     )
     variances = by_side(factor**2 * facts["n"] * facts.get("ww", 1.0) * among**2 * squares)
-    pulls = factor * weight * (powers[0] - fitted) * (1 - 2 * side)
+    influence = factor * weight * (powers[0] - fitted) * (1 - 2 * side)
     compared = by_side(people * (factor > 0))
     overlap = float((compared / by_side(people)).min())
     for unit in filter(facts.__contains__, ("cluster", "list_id")):
-        between = robust_error(pulls, facts[unit]) ** 2
+        between = robust_error(influence, facts[unit]) ** 2
         variances *= max(between / variances.sum(), 1) if variances.any() else 1
     if "cluster" in facts:
         inside = (factor > 0) & (among > 0)
@@ -241,7 +241,7 @@ def _tallies(counts: Counts, part: Partition) -> Callable[[str], np.ndarray]:
 
 
 def _design_effect(tables: np.ndarray, members: list[np.ndarray], facts: pd.DataFrame) -> float:
-    """The log odds ratio's variance by person over that by row, from each one's pull on the estimate.
+    """The log odds ratio's variance by person over that by row, from each one's influence on the estimate.
 
     Strata that explain much of the decision leave people's own leanings a larger part of what remains, so
     this can be far above the design effect of the pooled rates. `members` marks each group's `facts`.
@@ -252,16 +252,16 @@ def _design_effect(tables: np.ndarray, members: list[np.ndarray], facts: pd.Data
     if not above or not below:
         return 1.0
     ratio = above / below
-    pull = (np.array([[d, -ratio * c], [-ratio * b, a]]) - (a * d - ratio * b * c) / total) / total
+    by_cell = (np.array([[d, -ratio * c], [-ratio * b, a]]) - (a * d - ratio * b * c) / total) / total
     no, stratum = (facts["decision"] == 0).to_numpy(dtype=int), facts["stratum"].to_numpy()
-    pulls = facts["n"].to_numpy() * np.select(members, [side[no, stratum] for side in pull])
+    influence = facts["n"].to_numpy() * np.select(members, [side[no, stratum] for side in by_cell])
     person = facts["cluster"].to_numpy()
     people = min(len(np.unique(person[rows])) for rows in members)
-    by_row = (tables * pull**2).sum()
+    by_row = (tables * by_cell**2).sum()
     if people < 2 or not by_row:
         return 1.0
     few = people / (people - 1) * t_inflation(2 * people - 1)
-    return float(robust_error(pulls, person) ** 2 / by_row * few)
+    return float(robust_error(influence, person) ** 2 / by_row * few)
 
 
 def _compared(tables: np.ndarray, sides: list[Any], min_count: int, inflation: float) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 A cluster is a person with many rows, or a document with many characters. Every interval and test
 takes the effective size in place of the denominator, so all of them widen together.
 
-Each person's pull on the estimate is weight × (numerator − value × denominator). The variance is the sum of
-squared pulls over the squared total, with the pulls added up within each person or list that repeats.
+Each person's influence on the estimate is weight × (numerator − value × denominator). The variance is the sum
+of their squares over the squared total, once they are added up within each person or list that repeats.
 """
 
 from collections.abc import Callable, Sequence
@@ -111,10 +111,10 @@ def sizes_of_people(people: Clusters) -> tuple[np.ndarray, np.ndarray]:
         return share(people.sum(values * (rows > 1)), people.sum(rows > 1))
 
     within = mean(rate * (1 - rate) * rows / np.maximum(rows - 1, 1))
-    alike = np.clip(1 - share(within, mean(rate) * (1 - mean(rate))), 0, 1)
+    correlation = np.clip(1 - share(within, mean(rate) * (1 - mean(rate))), 0, 1)
     total = people.sum(rows)
     typical = share(people.sum(rows**2), total)
-    by_design = total / (1 + (typical - 1) * alike) / t_inflation(total / typical)
+    by_design = total / (1 + (typical - 1) * correlation) / t_inflation(total / typical)
     return np.fmin(effective, np.maximum(by_design, 1)), support
 
 
@@ -234,18 +234,18 @@ class Moments:
         competition, most = self.cells.competition, np.maximum(support, denominator / 2)
         variance = np.fmax(variance, share(spread, most))
         for unit in filter(self.facts.__contains__, ("list_id", "cluster")):
-            units = _Units(self, unit, weight * (hits - own * among), weight * among)
+            units = _ClusterSums(self, unit, weight * (hits - own * among), weight * among)
             between = share(units.variance, total**2)
             if bounded:
-                between *= t_inflation(units.whole)
+                between *= t_inflation(units.effective)
             else:
                 figures["df"] = np.where(units.count > 1, np.fmin(units.df, figures["df"]), figures["df"])
             if unit == "list_id":
                 competition = np.fmax(units.competition, 0 if competition is None else competition)
                 variance = np.fmax(
-                    between, variance / np.where(units.whole < _FEW_LISTS, 1 + competition, MOST_GAIN)
+                    between, variance / np.where(units.effective < _FEW_LISTS, 1 + competition, MOST_GAIN)
                 )
-                kish = np.where(units.count >= _FEW_LISTS, np.minimum(kish, units.whole), kish)
+                kish = np.where(units.count >= _FEW_LISTS, np.minimum(kish, units.effective), kish)
             else:
                 if not bounded:
                     # With one row a person the two are equal, and rounding must not choose between them.
@@ -253,7 +253,7 @@ class Moments:
                 variance, support, kish = (
                     np.fmax(variance, between),
                     np.minimum(support, units.count),
-                    np.minimum(kish, units.whole),
+                    np.minimum(kish, units.effective),
                 )
         effective = np.where(spread > 0, np.nan_to_num(share(spread, variance)), kish)
         numerator = np.nan_to_num(estimate + centre) * denominator
@@ -279,38 +279,42 @@ def shape(
     third = m3 - 3 * m1 * m2 + 2 * m1**3
     fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
     skew = np.nan_to_num(share(third, second**1.5 * np.sqrt(size))).clip(-1, 1)
-    return second, skew, np.fmin(_degrees(share(fourth, second**2 * people), people), np.maximum(size - 1, 1))
+    return (
+        second,
+        skew,
+        np.fmin(_degrees_of_freedom(share(fourth, second**2 * people), people), np.maximum(size - 1, 1)),
+    )
 
 
-def _degrees(tails: np.ndarray, size: np.ndarray) -> np.ndarray:
+def _degrees_of_freedom(tails: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Satterthwaite's, from the kurtosis over the size: a variance is less sure where tails are heavy."""
     most = np.maximum(size - 1, 1)
     return np.fmax(np.fmin(share(2, tails - share(size - 3, size * most)), most), np.minimum(most, 2))
 
 
-class _Units:
-    """The pulls added up within each person or list. `whole` is Kish's number of them."""
+class _ClusterSums:
+    """The influences added up within each person or list. `effective` is Kish's number of them."""
 
-    def __init__(self, moments: Moments, unit: str, pulls: np.ndarray, sizes: np.ndarray) -> None:
+    def __init__(self, moments: Moments, unit: str, influence: np.ndarray, sizes: np.ndarray) -> None:
         from scipy.sparse import csr_array
 
         part = moments.cells.part
         places = (part.codes, moments.facts[unit])
         shape = (len(part.names), int(places[1].max(initial=0)) + 1)
-        self.pulls, own = csr_array((pulls, places), shape), abs(csr_array((sizes, places), shape))
+        self.influence, own = csr_array((influence, places), shape), abs(csr_array((sizes, places), shape))
         self.count = (own > 0).sum(axis=1)
-        self.whole = np.nan_to_num(share(own.sum(axis=1) ** 2, (own**2).sum(axis=1)))
-        self.second, third, fourth = ((self.pulls**power).sum(axis=1) for power in (2, 3, 4))
+        self.effective = np.nan_to_num(share(own.sum(axis=1) ** 2, (own**2).sum(axis=1)))
+        self.second, third, fourth = ((self.influence**power).sum(axis=1) for power in (2, 3, 4))
         self.variance = np.where(
-            self.count > 1, self.second * self.whole / np.maximum(self.whole - 1, 0.1), 0
+            self.count > 1, self.second * self.effective / np.maximum(self.effective - 1, 0.1), 0
         )
         self.skew = np.nan_to_num(share(third, self.second**1.5))
-        self.df = _degrees(share(fourth, self.second**2), self.whole)
+        self.df = _degrees_of_freedom(share(fourth, self.second**2), self.effective)
 
     @property
     def competition(self) -> np.ndarray:
         """How strongly each cell loses where some other gains, as places in a list are shared out."""
-        scaled = self.pulls.multiply(np.nan_to_num(share(self.count > 1, np.sqrt(self.second)))[:, None])
+        scaled = self.influence.multiply(np.nan_to_num(share(self.count > 1, np.sqrt(self.second)))[:, None])
         return (-(scaled @ scaled.T).min(axis=1).toarray().ravel()).clip(0, 1)
 
 
@@ -362,18 +366,18 @@ def areas(
     beaten = below(negative, negatives)
     wins = np.bincount(owner, positive * beaten, groups)
     area = share(wins, positives * negatives)[owner]
-    pull_positive = share(share(beaten, negatives[owner]) - area, positives[owner])
-    pull_negative = share(1 - share(below(positive, positives), positives[owner]) - area, negatives[owner])
+    of_positive = share(share(beaten, negatives[owner]) - area, positives[owner])
+    of_negative = share(1 - share(below(positive, positives), positives[owner]) - area, negatives[owner])
     variance = sum(
-        np.bincount(owner, counts * pull**2, groups) * totals / np.maximum(totals - 1, 1)
-        for counts, pull, totals in (
-            (positive, pull_positive, positives),
-            (negative, pull_negative, negatives),
+        np.bincount(owner, counts * each**2, groups) * totals / np.maximum(totals - 1, 1)
+        for counts, each, totals in (
+            (positive, of_positive, positives),
+            (negative, of_negative, negatives),
         )
     )
 
     def influence() -> np.ndarray:
-        return people * np.select([truth == 1, truth == 0], [pull_positive[level], pull_negative[level]])
+        return people * np.select([truth == 1, truth == 0], [of_positive[level], of_negative[level]])
 
     if cluster is not None:
         width = int(cluster.max()) + 1

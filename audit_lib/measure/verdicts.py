@@ -121,14 +121,14 @@ def compare(rates: pd.DataFrame, params: CheckParams, budget: float | None = Non
     """
     pairs = pair_up(with_references(rates, params), params)
     pairs["share"] *= budget or 1 - further_share(rates, params)
-    blind = pairs.pop("selective") & ~for_each(pairs["metric"], lambda name: METRICS[name].basic)
+    selective = pairs.pop("selective") & ~for_each(pairs["metric"], lambda name: METRICS[name].basic)
     judged = np.isin(pairs["metric"], params.judged) | np.isin(pairs["kind"], RATIOS)
     judged |= np.isin(pairs["metric"], params.limits.parity_metrics) & (pairs["kind"] == "range")
     pairs |= differences(pairs)
     pairs |= sizes(pairs, params)
-    pairs |= statuses(pairs, judged & ~(blind & (pairs["truth"] == "outcome")), params)
+    pairs |= statuses(pairs, judged & ~(selective & (pairs["truth"] == "outcome")), params)
     # Among a selected few, a gap is still a gap, but the lack of one shows nothing.
-    pairs["status"][blind & (pairs["status"] == "pass")] = "insufficient"
+    pairs["status"][selective & (pairs["status"] == "pass")] = "insufficient"
     pairs["past_limit"] = past_limit(pairs)
     # A small group keeps the status `insufficient`, and is critical where its whole interval is.
     pairs["past_critical"] = (pairs["kind"] == "impact") & (pairs["high"] < params.limits.impact_critical)
@@ -154,7 +154,7 @@ def compare(rates: pd.DataFrame, params: CheckParams, budget: float | None = Non
     if not params.measured.ordered:
         # No class is known to be the favourable one, so its ratio can fail the audit and need not pass.
         pairs["standing"][(pairs["kind"] == "impact") & (pairs["standing"] == "unsettled")] = "settled"
-    kept = _worth_a_row(pairs)
+    kept = _is_reported(pairs)
     return fixed("comparisons", {name: pairs.pop(name)[kept] for name in list(pairs)})
 
 
@@ -165,7 +165,7 @@ def further_share(rates: pd.DataFrame, params: CheckParams) -> float:
     return _FURTHER_SHARE if (asked or "incomplete" in rates) and "scale" in rates else 0.0
 
 
-def _worth_a_row(pairs: Columns) -> np.ndarray:
+def _is_reported(pairs: Columns) -> np.ndarray:
     """A rare harm need not pass, so it has a row only once established. A widest pair has one only where
     it changes its attribute's verdict.
     """

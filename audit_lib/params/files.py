@@ -146,7 +146,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         stream = io.BytesIO(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    text = "".join(decoded(stream, str(path), encoding_of(stream, str(path))))
+    text = "".join(decoded(stream, str(path), encoding_of(stream)))
     content = _parse(_as_typed(text.removeprefix("\ufeff")), str(path))
     if not isinstance(content, dict):
         raise InputError(

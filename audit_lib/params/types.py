@@ -12,7 +12,7 @@ _QUOTED = r""""[^"]*"|'[^']*'|`[^`]*`"""
 _CONDITION = re.compile(
     rf"\s*(?P<column>{_QUOTED}|.+?)\s*"
     r"(?:(?P<sign>==|!=|<=|>=|<|>|=)\s*(?P<value>.+?)"
-    r"|\s(?P<blank>is\s+(?:not\s+)?missing)"
+    r"|\s(?P<missing>is\s+(?:not\s+)?missing)"
     r"|\s(?P<member>(?:not\s+)?in)\s*[\[(](?P<values>.+)[\])])\s*",
     re.IGNORECASE,
 )
@@ -50,8 +50,8 @@ def _parse(text: str) -> Condition:
     if not found:
         raise ValueError(f"cannot read {text!r}: write {_FORMS}")
     column = _unquoted(found["column"])
-    if found["blank"]:
-        return Condition(column, " ".join(found["blank"].lower().split()))
+    if found["missing"]:
+        return Condition(column, " ".join(found["missing"].lower().split()))
     if found["member"]:
         values = tuple(map(_unquoted, _split(found["values"], ",")))
         return Condition(column, " ".join(found["member"].lower().split()), values)

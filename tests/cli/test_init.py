@@ -40,7 +40,7 @@ def selected(keys, group):
 
 def test_two_plain_columns_run_as_written(filled):
     keys = filled({"sex": SEX, "hired": YES})
-    assert keys == {"groups": ["sex"], "decision": "hired", "adverse": False}
+    assert keys == {"groups": ["sex"], "decision": "hired"}
     assert selected(keys, "F") == (20, 60)
     assert main(["check", "my_export.yaml"]) == 0
 
@@ -48,8 +48,8 @@ def test_two_plain_columns_run_as_written(filled):
 def test_an_ordinary_export(filled, tmp_path):
     people = {"Gender": SEX, "Age": 18 + ROWS // 2, "account_age": ROWS, "probability": ROWS / 120}
     keys = filled(people | {"ModelDecision": np.where(YES, "Declined", "Approved")}, sep=";", decimal=",")
-    assert (keys["groups"], keys["bands"]) == (["Gender", "Age"], {"Age": [25, 45, 65]})
-    assert selected(keys, "F") == (40, 60)
+    assert keys == {"groups": ["Gender"]}
+    assert selected(keys | {"decision": "ModelDecision", "decision_positive": "Approved"}, "F") == (40, 60)
     written = (tmp_path / "my_export.yaml").read_text()
     assert "Gender: text: 'F', 'M'\n" in written
     assert "probability: number\n" in written
@@ -59,28 +59,17 @@ def test_an_ordinary_export(filled, tmp_path):
     ("columns", "expected"),
     [
         ({"wage": 10 + ROWS / 7, "union": YES}, {}),
-        ({"fraud_score": ROWS / 120, "target": YES}, {}),
         ({"hired": YES, "prediction": YES[::-1]}, {}),
-        ({"prediction": YES, "default": YES[::-1]}, {}),
+        ({"hired": YES, "promoted": YES[::-1]}, {}),
+        ({"hired": YES, "n": ROWS}, {}),
+        ({"hired": YES, "sample_weight": 1 + ROWS / 3}, {}),
         ({"not_hired": YES}, {}),
-        ({"hired": 1 + YES}, {}),
         ({"decision": np.where(YES, "null\nor: 010", "~"), "x: #1, [y]": SEX}, {}),
-        ({"approved": YES, "default": YES[::-1]}, {"decision": "approved", "adverse": False}),
-        ({"is_rejected": np.where(YES, "Y", "N")}, {"decision": "is_rejected", "adverse": True}),
-        ({"y_pred": YES, "y_true": YES[::-1]}, {"decision": "y_pred", "adverse": False, "label": "y_true"}),
-        ({"sample_weight": 1 + ROWS / 3, "weight": 60 + ROWS}, {"weight": "sample_weight"}),
-        ({"n": ROWS}, {}),
+        ({"approved": YES, "default": YES[::-1]}, {"decision": "approved"}),
     ],
 )
 def test_only_what_is_plain_is_filled_in(filled, columns, expected):
     assert filled({"sex": SEX, **columns}) == {"groups": ["sex"], **expected}
-
-
-def test_a_counted_table(filled):
-    assert selected(filled({"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [10, 30, 20, 20]}), "F") == (
-        10,
-        40,
-    )
 
 
 def test_a_file_with_no_header_gets_column_names_and_the_rest_is_asked_for(filled, capsys):
@@ -91,9 +80,9 @@ def test_a_file_with_no_header_gets_column_names_and_the_rest_is_asked_for(fille
 
 def test_typed_columns_are_listed(tmp_path):
     days = pd.date_range("2025-01-01", periods=120, tz="UTC")
-    pd.DataFrame({"marital.status": SEX, "hired": YES == 1, "day": days, "note": None}).to_parquet(
-        "a.parquet"
-    )
+    pd.DataFrame(
+        {"sex": SEX, "marital.status": SEX, "hired": YES == 1, "day": days, "note": None}
+    ).to_parquet("a.parquet")
     assert main(["init", "a.parquet"]) == main(["check", "a.yaml"]) == 0
     assert "day: date\n#   note: empty\n" in (tmp_path / "a.yaml").read_text()
 
