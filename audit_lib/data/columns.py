@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from audit_lib.data.engine import collect, distinct_values, first_row
 from audit_lib.data.table import Dtype, Notation, Table
-from audit_lib.data.values import bare_number, notation_of, number, text, unreadable
+from audit_lib.data.values import bare_number, notation_of, number, text, unreadable, with_parsed
 from audit_lib.errors import InputError, first_line, quoted
 from audit_lib.text import as_text, fold
 
@@ -152,8 +152,9 @@ def _survey_of_text(table: Table, columns: Sequence[str], notation: Notation) ->
         if table.on_spark
         else native.project(f"unnest(range({len(columns)})) AS source, unnest([{names}]) AS cell")
     )
-    cells = replace(table, frame=long, notations={"cell": notation})
-    read = long.with_columns(
+    cells = replace(table, frame=long, notations={"cell": notation}, parsed={})
+    cells = with_parsed(cells, ["cell"])
+    read = cells.frame.with_columns(
         written=text(cells, "cell"), value=number(cells, "cell"), bare=bare_number(cells, "cell")
     )
     written, value, bare = map(nw.col, ("written", "value", "bare"))

@@ -13,7 +13,7 @@ import pyarrow as pa
 from audit_lib.data.filters import ORDERINGS, day_of, meets
 from audit_lib.data.labels import codes_beyond
 from audit_lib.data.table import Table
-from audit_lib.data.values import DASHES, is_between, number, unreadable
+from audit_lib.data.values import DASHES, is_between, number, unreadable, with_parsed
 from audit_lib.errors import InputError, quoted
 from audit_lib.metrics import AMOUNT_METRICS
 from audit_lib.params.decisions import CheckParams
@@ -74,6 +74,10 @@ def numeric_columns(params: CheckParams) -> list[tuple[str, str]]:
     ordered = [one for one in (*filter_conditions(params), *among) if one.test in ORDERINGS]
     named += [("filter", one.column) for one in ordered if not one.of_dates]
     return [(parameter, column) for parameter, column in named if column]
+
+
+def with_parsed_numbers(table: Table, params: CheckParams) -> Table:
+    return with_parsed(table, (column for _, column in numeric_columns(params)))
 
 
 def key_columns(table: Table, params: CheckParams) -> dict[str, nw.Expr]:
@@ -177,7 +181,9 @@ def inside_filter(table: Table, params: CheckParams) -> nw.LazyFrame:
 
 def _for_bands(table: Table, params: CheckParams) -> Table:
     """A value listed under `non_answers`, such as an age of 999, is in no band."""
-    return replace(table, missing=(*table.missing, *params.non_answers)) if params.non_answers else table
+    if not params.non_answers:
+        return table
+    return replace(table, missing=(*table.missing, *params.non_answers), parsed={})
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from audit_lib.data.clean import Known, clean, distinct, period_facts
 from audit_lib.data.columns import feature_columns, frame_of, plain_columns
 from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.data.engine import collect, random_rows
-from audit_lib.data.keys import inside_filter, key_columns, people_of
+from audit_lib.data.keys import inside_filter, key_columns, people_of, with_parsed_numbers
 from audit_lib.data.numbers import amount_columns, with_ranks
 from audit_lib.data.scan import decision_keys
 from audit_lib.data.table import Table
@@ -90,7 +90,7 @@ def draw_rows(
     The engine draws twice as many at random, which are then cut to each stratum's share. Without
     `as_stored`, `stored` is `fields` again, as a reference model takes them.
     """
-    table = with_ranks(with_row_numbers(table), params)
+    table = with_ranks(with_parsed_numbers(with_row_numbers(table), params), params)
     keys = (
         key_columns(table, params) | decision_keys(table, params, threshold) | amount_columns(table, params)
     )

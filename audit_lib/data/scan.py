@@ -19,7 +19,7 @@ from audit_lib.data.counts import (
 )
 from audit_lib.data.engine import collect, row_count
 from audit_lib.data.filters import meets
-from audit_lib.data.keys import flags_of, key_columns, refuse_bad_numbers, setting_for
+from audit_lib.data.keys import flags_of, key_columns, refuse_bad_numbers, setting_for, with_parsed_numbers
 from audit_lib.data.numbers import (
     DEPTH,
     MOST_BINS,
@@ -53,7 +53,7 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
     """
     if not params.groups:
         raise InputError(f"groups: name the protected attributes among {quoted(table.schema, 30)}.")
-    table = with_ranks(table, params)
+    table = with_ranks(with_parsed_numbers(table, params), params)
     keys, numbers = key_columns(table, params), measured_numbers(table, params)
     flags, (columns, sums) = flags_of(table, params, list(numbers.numbers)), summands(table, params, numbers)
     threshold, notes = find_threshold(table, params) if params.score else (None, [])

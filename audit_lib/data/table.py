@@ -67,6 +67,7 @@ class Table:
     `in_memory` marks a frame that needs no reading, and `labelled` the columns read by their value labels.
     `doubts` are warnings that these rows may not be what was decided, which stop a pass and fail the gate.
     `dropped` has an attribute, a group, how many of its rows an analyst left out, and how many it had.
+    `parsed` names the frame's hidden column that holds a column of text as numbers.
     """
 
     frame: nw.LazyFrame[Any]
@@ -89,6 +90,7 @@ class Table:
     labelled: tuple[str, ...] = field(default=(), repr=False)
     doubts: tuple[str, ...] = ()
     dropped: tuple[tuple[str, str, int, int], ...] = ()
+    parsed: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def with_types(self, types: Mapping[str, str]) -> Self:
         """With these too, for the columns that have no entry in `types` yet."""
@@ -96,7 +98,8 @@ class Table:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        return {name.translate(_SPELT): kind for name, kind in self.frame.collect_schema().items()}
+        columns = self.frame.collect_schema().items()
+        return {name.translate(_SPELT): kind for name, kind in columns if name not in self.parsed.values()}
 
     @property
     def on_spark(self) -> bool:

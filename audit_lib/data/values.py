@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import narwhals as nw
@@ -144,8 +145,20 @@ def _typed_number(table: Table, column: str) -> nw.Expr:
     return nw.when(_is_a_number(table, value)).then(wide) if kind.is_float() else wide
 
 
+def with_parsed(table: Table, names: Iterable[str]) -> Table:
+    """The table with any text in these columns parsed once. A scan would otherwise plan that many times."""
+    wanted = set(map(fold, names))
+    columns = [one for one in table.schema if fold(one) in wanted and not _is_typed(table, one)]
+    if not (parsed := {column: f"__number{at}" for at, column in enumerate(columns)}):
+        return table
+    numbers = {name: _parsed(table, column) for column, name in parsed.items()}
+    return replace(table, frame=table.frame.with_columns(**numbers), parsed=parsed)
+
+
 def _parsed(table: Table, column: str) -> nw.Expr:
     """A column of text as numbers, in its notation."""
+    if column in table.parsed:
+        return nw.col(table.parsed[column])
     value = text(table, column)
     notation = notation_of(table, column)
     point, comma = value.str.contains(WITH_POINT), value.str.contains(WITH_COMMA)

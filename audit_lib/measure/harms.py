@@ -96,10 +96,10 @@ def worse_first(comparisons: pd.DataFrame) -> pd.DataFrame:
     """
     rows = comparisons[comparisons["group"] != comparisons["reference"]].copy()
     swap = ~rows["worse"] & ~rows["kind"].isin(RATIOS) & ~rows["unspecified"]
-    for own in ["group", *(name for name in rows if name.startswith("group_"))]:
+    for own in ["group", *(name for name in rows if name.startswith("group_"))] if swap.any() else ():
         other = own.replace("group", "reference", 1)
         rows[own], rows[other] = rows[own].mask(swap, rows[other]), rows[other].mask(swap, rows[own])
-    if (rows["scale"] != "share").any():
+    if (swap & (rows["scale"] != "share")).any():
         value, low, high = (rows[name].copy() for name in ("value", "low", "high"))
         for name, other in (("value", value), ("low", high), ("high", low)):
             turned = np.where(rows["scale"] == "size", 1 / other, -other)

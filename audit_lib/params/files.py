@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -206,9 +207,15 @@ def _as_typed(text: str) -> str:
     return re.sub(r"\A\s*```\w*(.*\n)```\s*\Z", r"\1", text, flags=re.DOTALL)
 
 
+@lru_cache(maxsize=8)
+def _composed(text: str) -> yaml.Node | None:
+    """A run's params are read again whenever it is opened, and PyYAML is slow."""
+    return yaml.compose(text, yaml.SafeLoader)
+
+
 def _parse(text: str, where: str) -> Any:
     try:
-        return _plain(yaml.compose(text, yaml.SafeLoader), where)
+        return _plain(_composed(text), where)
     except RecursionError:
         raise InputError(f"{where} refers to itself through a YAML alias. Write the value out.") from None
     except yaml.YAMLError as error:
