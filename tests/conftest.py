@@ -55,6 +55,12 @@ def small_forest(monkeypatch):
 
 
 @pytest.fixture
+def unrendered(monkeypatch):
+    """Pictures are built but not rendered, for tests that look at none."""
+    monkeypatch.setattr("matplotlib.backends.backend_svg.FigureCanvasSVG.print_svg", lambda *_, **__: None)
+
+
+@pytest.fixture
 def binned_scores(monkeypatch):
     """Scores are put in bins from 100 rows, as they are in a very large table."""
     monkeypatch.setattr("audit_lib.data.numbers.EXACT_ROWS", 100)

@@ -11,7 +11,7 @@ import pytest
 
 from audit_lib import InputError, check
 from tests.data.databases import PASSWORD, load_postgres, postgres_server
-from tests.support import main, without_kernels
+from tests.support import main
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("databases")]
 
@@ -94,10 +94,11 @@ def assert_same(found, expected):
         pd.testing.assert_frame_equal(found[name], expected[name], rtol=1e-6, check_dtype=False)
 
 
-@pytest.mark.parametrize("database", ["postgres", "sqlite", "duckdb"])
 @pytest.mark.parametrize("keys", AUDITS.values(), ids=AUDITS)
-def test_a_table_gives_the_results_of_the_same_rows_in_parquet(sources, database, keys):
-    assert_same(check(sources[database], table="people", **keys), check(sources["parquet"], **keys))
+def test_a_table_gives_the_results_of_the_same_rows_in_parquet(sources, keys):
+    expected = check(sources["parquet"], **keys)
+    for database in ("postgres", "sqlite", "duckdb"):
+        assert_same(check(sources[database], table="people", **keys), expected)
 
 
 @pytest.mark.parametrize("database", ["postgres", "sqlite", "duckdb"])
@@ -150,6 +151,7 @@ def test_a_fault_gets_one_message_and_no_password(sources, monkeypatch, capsys, 
     assert said in message and "sesame" not in message
 
 
+@pytest.mark.usefixtures("no_kernels", "unrendered")
 def test_a_run_keeps_what_it_read_and_is_reproduced_without_the_database(sources, tmp_path, monkeypatch):
     keys = {
         "data": sources["postgres"],
@@ -168,8 +170,7 @@ def test_a_run_keeps_what_it_read_and_is_reproduced_without_the_database(sources
         expected["value"].tolist()
     )
     monkeypatch.setenv("PGPASSWORD", "no longer valid")
-    with without_kernels():
-        assert main(["verify", str(run), "--rerun"]) == 0
+    assert main(["verify", str(run), "--rerun"]) == 0
 
 
 def test_postgres_is_asked_whether_an_id_repeats(sources):

@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from audit_lib import InputError, check
-from audit_lib.data.table import columns_named
-from tests.support import Params
+from tests.explain.steps import decided
 
 COLUMNS = {"g": ["01", "NA", None], "p": ["1", "0", "1"]}
 RECORDS = [{"g": "01", "p": 1}, {"g": "NA", "p": 0}, {"p": 1}]
@@ -169,7 +168,9 @@ def test_what_is_no_table(opened):
         opened(7)
 
 
-def test_columns_named():
+def test_a_run_keeps_only_the_columns_that_the_params_name(tmp_path):
     scenarios = {"thin": "any field is missing", "old": "age > 65 and g == a"}
-    params = Params(**ROLES, filter="site in [A]", features="x", other_fields="z", scenarios=scenarios)
-    assert sorted(columns_named(params)) == ["age", "g", "p", "site", "x", "z"]
+    keys = ROLES | {"filter": "site in [A]", "features": "x", "other_fields": "z", "scenarios": scenarios}
+    people = pd.DataFrame({"g": ["a", "b"], "p": 1, "age": 70, "site": "A", "x": 1, "z": 1, "name": "Ann"})
+    kept = pd.read_parquet(decided(tmp_path, people, **keys).data("table.parquet"))
+    assert sorted(name for name in kept if name[0] != "_") == ["age", "g", "p", "site", "x", "z"]

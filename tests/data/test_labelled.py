@@ -7,7 +7,9 @@ import pyreadstat
 import pytest
 
 from audit_lib import InputError, check
-from tests.support import one, work_through
+from audit_lib import workbook as wb
+from tests.explain.steps import decide, measure_gaps
+from tests.support import new_run, one
 
 # 10 of 40 women and 30 of 40 men are hired. A 1 is a no.
 CODES = pd.DataFrame({"sex": [1.0] * 40 + [2.0] * 40, "hired": [2.0] * 10 + [1.0] * 40 + [2.0] * 30})
@@ -116,7 +118,7 @@ def test_codes_that_share_a_label_are_warned_of(tmp_path, opened):
 @pytest.mark.parametrize(
     ("kind", "verdict"), [(None, "cannot_say"), ("number", "do_not_deploy"), ("text", "no_gap_found")]
 )
-def test_a_model_that_may_expect_codes_is_not_passed_on_labels(tmp_path, small_forest, kind, verdict):
+def test_a_model_that_may_expect_codes_is_not_passed_on_labels(tmp_path, kind, verdict):
     (tmp_path / "rule.py").write_text("def hire(rows):\n    return (rows['job'] == 2) | (rows['test'] > 0)\n")
     frame = pd.DataFrame({"sex": [1.0, 2] * 2000, "job": [1.0, 2] * 2000, "test": [0.0, 0, 1, 1] * 1000})
     path = spss(tmp_path / "a.sav", frame, variable_value_labels={"job": {1: "Clerk", 2: "Manager"}})
@@ -125,9 +127,11 @@ def test_a_model_that_may_expect_codes_is_not_passed_on_labels(tmp_path, small_f
         "features": ["job", "test"],
         "types": {"job": kind} if kind else {},
     }
-    worked = work_through(tmp_path, brief=True, data=str(path), groups=["sex"], **keys)
-    assert worked.conclusion.verdict == verdict
-    assert ("may expect the codes" in worked.report) == (kind is None)
+    run = decide(new_run(tmp_path, data=str(path), groups=["sex"], **keys))
+    measure_gaps(run)
+    report = wb.conclude(run, wb.find(run))
+    assert report.conclusion.verdict == verdict
+    assert ("may expect the codes" in report.first_screen().markup) == (kind is None)
 
 
 def test_a_transport_file_cut_short_is_refused(tmp_path, write):

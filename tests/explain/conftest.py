@@ -1,13 +1,11 @@
 import pytest
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from audit_lib import workbook as wb
 
 
 @pytest.fixture(autouse=True)
-def quick_notebooks(small_forest, monkeypatch):
-    """Pictures are built but not rendered, since no test here looks at one."""
-    monkeypatch.setattr(FigureCanvasSVG, "print_svg", lambda *_, **__: None)
+def quick_notebooks(small_forest, unrendered):
+    """No test here looks at a picture, or depends on the size of the probe's forest."""
 
 
 @pytest.fixture

@@ -3,11 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import audit_lib
-from audit_lib.explain.estimates import CrossFit
 from audit_lib.findings.reasons import strata_sentence
 from benchmarks.causes import diagnosed
 from benchmarks.families import Invented
@@ -31,29 +28,29 @@ def applicants(effect, *, rows=6000, seed=0):
     )
 
 
-def adjusted(people, held, member="b"):
-    alike = CrossFit(people[held], (people["g"] == member).to_numpy(), min_count=30, seed=0)
-    return alike, alike.difference(people["d"].to_numpy())
+def adjusted(people, held, reference="a"):
+    keys = {"groups": ["g"], "decision": "d", "controls": held, "reference": {"g": reference}}
+    return one(audit_lib.check(people, **keys).adjusted)
 
 
-@settings(max_examples=5, derandomize=True, deadline=None)
-@given(effect=st.floats(-0.15, 0.15), seed=st.integers(0, 1000))
+@pytest.mark.parametrize(("effect", "seed"), [(-0.15, 0), (0, 1), (0.08, 2)])
 def test_the_planted_effect_is_recovered_and_turns_over_with_the_groups(effect, seed):
     people = applicants(effect, rows=3000, seed=seed)
-    own, other = (adjusted(people, ["income", "office"], name)[1] for name in "ba")
-    assert own.value == pytest.approx(effect, abs=4 * own.error)
-    assert own.value == pytest.approx(-other.value, abs=0.002)
+    own, other = (adjusted(people, ["income", "office"], name) for name in "ab")
+    assert own.difference == pytest.approx(effect, abs=own.high - own.low)
+    assert own.difference == pytest.approx(-other.difference, abs=0.005)  # A third of its standard error.
 
 
 def test_with_nothing_held_it_is_the_raw_difference():
-    people = applicants(0)
+    people = applicants(0).assign(title=lambda people: people["g"])
     rates = people.groupby("g")["d"].mean()
-    assert adjusted(people, [])[1].value == pytest.approx(rates["b"] - rates["a"])
+    assert adjusted(people, ["title"]).difference == pytest.approx(rates["b"] - rates["a"])
 
 
 def test_a_control_that_states_the_group_leaves_nobody_to_compare():
-    alike, found = adjusted(applicants(0).assign(twin=lambda people: people["g"]), ["twin", "income"])
-    assert (alike.overlap, found) == (0, None)
+    people = applicants(0).assign(height=lambda people: people.index + 10_000 * (people["g"] == "b"))
+    row = adjusted(people, ["height", "income"])
+    assert (row.overlap, row.reading) == (0, "insufficient")
 
 
 @pytest.mark.slow

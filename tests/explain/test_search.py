@@ -16,6 +16,7 @@ from audit_lib.explain.search import Focus, Search
 from audit_lib.findings.figures import Words
 from audit_lib.findings.repairs import repair_text
 from audit_lib.report.sections import repairs_section
+from audit_lib.store.migration import migrated_diagnosis
 from tests.explain.steps import examined, sampled
 from tests.support import Params, compared, finish, one, visible_text, work_through
 
@@ -178,6 +179,8 @@ def test_format_1_tables_still_render():
     verdicts = verdicts.assign(attribute="g", group="B", reference="A", remark="Most of the harm stays.")
     repairs = pd.DataFrame([{"repair": "Drop zip", "measure": "selection_gap", "before": 0.2, "after": 0.15}])
     repairs, params = repairs.assign(change=-0.05, low=-0.08, high=-0.02), Params(data="synthetic")
+    loaded = migrated_diagnosis({"repairs": repairs, "repair_verdicts": verdicts})
+    repairs, verdicts = loaded.repairs, loaded.repair_verdicts
     assert "Drop zip cosmetic 15.0" in visible_text(repairs_section(repairs, verdicts, params).markup)
     assert repair_text(repairs, verdicts, Words(params)).parts == {}
 

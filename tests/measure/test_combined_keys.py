@@ -4,10 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from audit_lib import check
-from audit_lib.errors import InputError
-from audit_lib.params.schema import Params
-from audit_lib.spans.api import check_settings
+from audit_lib import InputError, check
+from tests.support import work_through
 
 
 def applicants(size, seed=0):
@@ -152,6 +150,6 @@ def test_a_stage_is_compared_within_a_segment_when_counts_are_hidden(hidden):
     ("key", "value"),
     [("by", ["site"]), ("time", "date"), ("weight", "w")],
 )
-def test_a_de_identification_audit_refuses_a_key_that_it_would_ignore(key, value):
+def test_a_de_identification_audit_refuses_a_key_that_it_would_ignore(tmp_path, key, value):
     with pytest.raises(InputError, match=f"^{key} belongs to an audit of decisions"):
-        check_settings(Params(gold="golden", **{key: value}))
+        work_through(tmp_path, gold="golden", model="example", **{key: value})

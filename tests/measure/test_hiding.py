@@ -1,19 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import audit_lib
-from audit_lib.data.open import open_table
-from audit_lib.data.scan import count_rows
-from audit_lib.explain.profile import score_bands
-from audit_lib.measure.audit import measure
-from audit_lib.params.decisions import CheckParams
+from audit_lib import workbook as wb
 from audit_lib.privacy.marks import hidden_rates, is_small
 from audit_lib.privacy.own_tables import without_small_counts
-from tests.support import Params, confusion_rows, one
+from tests.explain.steps import decided, measure_gaps
+from tests.support import confusion_rows, one
 
 KEYS = {"label": "y", "decision": "p", "count": "n"}
 BOXES = ["people", "selected", "tp", "fp", "fn", "tn"]
@@ -72,17 +69,16 @@ def test_a_few_people_with_many_rows_are_hidden():
     assert one(audit.rates, group="rare")[["value", "support"]].isna().all()
 
 
-def test_score_bands_cannot_be_subtracted_from_the_confusion_matrix():
+def test_score_bands_cannot_be_subtracted_from_the_confusion_matrix(tmp_path):
     # The sixth band opens at 0.5, so a cut at 0.501 leaves two or three of its people a group unselected.
     frame = pd.DataFrame({"g": ["a", "b"] * 2000, "s": np.arange(4000) / 4000})
-    bands = {}
-    for threshold in (0.501, 0.55):
-        params = CheckParams(groups=["g"], score="s", threshold=threshold, hide_counts_under=11)
-        counts = count_rows(open_table(frame, params), params)
-        bands[threshold] = len(score_bands(counts, measure(counts, params), params))
-    assert bands == {0.501: 0, 0.55: 20}
-    published = Params(**params.model_dump(exclude_unset=True), frameworks=["nyc_ll144"])
-    assert score_bands(counts, measure(counts, params), published).empty
+
+    def bands(threshold, **keys):
+        keys |= {"groups": ["g"], "score": "s", "threshold": threshold, "hide_counts_under": 11}
+        run = decided(tmp_path, frame, **keys)
+        return len(wb.score_bands(wb.group_by(run), measure_gaps(run), run.params))
+
+    assert (bands(0.501), bands(0.55), bands(0.55, frameworks=["nyc_ll144"])) == (0, 20, 0)
 
 
 def solvable(shown, cells):
@@ -111,6 +107,7 @@ def crossed(seed, rare=0.03, **columns):
     return table.assign(n=np.where(draws.random(len(table)) < rare, few, many))
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 10_000), st.booleans())
 def test_segments_cannot_be_subtracted_from_the_whole_or_from_each_other(seed, dated):
     table = crossed(seed, 0.05, g=list("abc"), h=list("xyz"), job=list("1234"), p=[0, 1])

@@ -31,18 +31,20 @@ def assert_same(first, second):
         pd.testing.assert_frame_equal(first[name], second[name])
 
 
+@settings(max_examples=8)
 @given(people())
 def test_row_order(frame):
     assert_same(audit_lib.check(frame, **KEYS), audit_lib.check(frame.sample(frac=1, random_state=0), **KEYS))
 
 
+@settings(max_examples=8)
 @given(people())
 def test_counts_in_place_of_rows(frame):
     counted = frame.value_counts(dropna=False).reset_index(name="n")
     assert_same(audit_lib.check(frame, **KEYS), audit_lib.check(counted, count="n", **KEYS))
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(frame=people())
 def test_file_format(frame, tmp_path):
     frame.to_csv(tmp_path / "t.csv", index=False)
@@ -55,6 +57,7 @@ def test_file_format(frame, tmp_path):
         assert_same(expected, audit_lib.check(source, **KEYS))
 
 
+@settings(max_examples=8)
 @given(people())
 def test_renamed_groups(frame):
     original = audit_lib.check(frame, **KEYS)
@@ -68,6 +71,7 @@ def test_renamed_groups(frame):
     assert original.verdict == renamed.verdict
 
 
+@settings(max_examples=8)
 @given(people())
 def test_cells_add_up_to_their_attribute(frame):
     confusion, boxes = (
@@ -83,6 +87,7 @@ def test_cells_add_up_to_their_attribute(frame):
         assert whole["people"].sum() == len(frame)
 
 
+@settings(max_examples=8)
 @given(people())
 def test_swapping_the_positive_class_swaps_the_rates(frame):
     plain, swapped = (

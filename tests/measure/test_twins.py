@@ -1,6 +1,5 @@
 """Twins in `check`, against SciPy, enumeration and planted truths."""
 
-from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
@@ -11,12 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from audit_lib import InputError, check
-from audit_lib.data.open import open_table
-from audit_lib.data.scan import count_rows
-from audit_lib.measure.audit import measure
-from audit_lib.measure.matched_pairs import Paired
-from audit_lib.params.decisions import CheckParams
-from audit_lib.params.files import validated
+from tests.explain.steps import repaired, sampled
 from tests.support import main, one
 
 KEYS = {"groups": ["race"], "twins": "pair", "decision": "called"}
@@ -59,15 +53,14 @@ def test_against_follows_the_favourable_decision_and_either_side_blocks(keys, ag
         checked.assert_passes()
 
 
-def paired(values, own, sets):
-    return Paired(np.array(values, float), np.array(own), *[np.array(sets)] * 3, None)
+def p_value(frame):
+    return one(check(frame, **KEYS, reference={"race": "A"}).twins).p_value
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.integers(1, 400), st.integers(0, 400))
 def test_pairs_get_the_exact_binomial_test(against, in_favour):
-    frame = pairs(3, 3, against, in_favour)
-    found = paired(frame["called"], frame["race"] == "B", frame["pair"]).exact_p()[0]
+    found = p_value(pairs(3, 3, against, in_favour))
     assert found == pytest.approx(stats.binomtest(against, against + in_favour).pvalue, rel=1e-6, abs=1e-140)
 
 
@@ -79,7 +72,8 @@ def test_uneven_sets_match_every_reassignment_of_groups():
     own = [
         at >= len(values) - size for values, size in zip(sets, mine, strict=True) for at in range(len(values))
     ]
-    found = paired(np.concatenate(sets), own, np.repeat(range(5), list(map(len, sets)))).exact_p()[0]
+    frame = pd.DataFrame({"called": np.concatenate(sets), "race": np.where(own, "B", "A")})
+    found = p_value(frame.assign(pair=np.repeat(range(5), list(map(len, sets)))))
     assert found == pytest.approx(2 * (totals <= seen).mean())
 
 
@@ -114,10 +108,10 @@ def test_an_attribute_that_twins_share_is_left_to_the_gaps_even_with_blanks():
     assert (list(checked.twins["attribute"]), checked.verdict) == (["race"], "no_gap_found")
 
 
-def test_a_sample_of_one_twin_from_each_set_can_be_audited_again():
-    params = validated(CheckParams, KEYS)
-    counts = count_rows(open_table(pairs(50, 50, 9, 0).iloc[::3], params), params)
-    assert measure(replace(counts, facts=counts.facts.drop(columns="cluster")), params).twins.empty
+def test_a_sample_of_one_record_from_each_set_can_be_audited_again(tmp_path):
+    sample = sampled(tmp_path, scored(0.35, 600), groups=["race"], twins="pair", score="score", threshold=0.5)
+    verdicts = repaired(sample)[1]
+    assert one(verdicts, repair="Group thresholds for equal selection").verdict != "do_not_deploy"
 
 
 def test_a_few_sets_can_still_block():

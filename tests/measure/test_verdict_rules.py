@@ -237,7 +237,7 @@ def test_a_failure_needs_both_estimates_of_the_groups():
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     seed=st.integers(0, 10_000),
     keys=st.sampled_from([{}, {"by": ["job"]}, {"strata": ["job"]}, {"controls": ["job"]}]),

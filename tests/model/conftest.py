@@ -2,7 +2,6 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 import audit_lib
 from audit_lib import workbook as wb
@@ -14,13 +13,12 @@ UNTESTED = ("cross_check", "bootstrap", "label_effects", "gap_patterns", "uneven
 
 
 @pytest.fixture
-def brief(monkeypatch):
+def brief(monkeypatch, unrendered):
     """The notebooks with every call of the model and every kind of refit, and little else."""
     with_few_trees(monkeypatch, 5)
     monkeypatch.setattr("audit_lib.explain.shares._KERNEL_ROWS", 4)
     for name in ("_LINEAR_REFITS", "_OTHER_REFITS"):
         monkeypatch.setattr(f"audit_lib.explain.proxies.{name}", 3)
-    monkeypatch.setattr(FigureCanvasSVG, "print_svg", lambda *_, **__: None)
     for name in (name for name in wb.__all__ if name.startswith("plot_")):
         monkeypatch.setattr(wb, name, lambda *_, **__: wb.say())
     for name in UNTESTED:

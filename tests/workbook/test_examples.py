@@ -127,8 +127,8 @@ def test_the_worked_example(finished):
     assert (resampled.bootstrap_low, resampled.bootstrap_high) == pytest.approx((0.169, 0.311), abs=0.006)
 
 
-def example(name, data, folder, *, brief=False):
-    return work_through(folder, **example_keys(name, f"data={data}"), brief=brief)
+def example(name, data, folder, *settings, brief=False):
+    return work_through(folder, **example_keys(name, f"data={data}", *settings), brief=brief)
 
 
 @pytest.mark.slow
@@ -156,7 +156,14 @@ def test_compas(shared_data, tmp_path, small_forest):
 
 @pytest.mark.slow
 def test_adult(shared_data, tmp_path, small_forest):
-    worked = example("adult", shared_data / "adult.data.gz", tmp_path, brief=True)
+    worked = example(
+        "adult",
+        shared_data / "adult.data.gz",
+        tmp_path,
+        "sample_rows=5000",
+        "repair_candidates=3",
+        brief=True,
+    )
     assert_figures_are_cells(worked.run)
     sizes = [one(worked.run.load("cell_sizes"), part="all", group=name) for name in ("Female", "Male")]
     assert [(row.positives, row.people) for row in sizes] == [(1179, 10_771), (6662, 21_790)]

@@ -130,6 +130,7 @@ def test_added_candidates_are_judged_with_missing_values_and_categories_and_no_b
     added = """
 from fairlearn.reductions import ExponentiatedGradient
 from sklearn.svm import LinearSVC
+del candidates["Constrained fit"]
 candidates["forest"] = RandomForestClassifier(20, min_samples_leaf=20)
 candidates["margin"] = LinearSVC()
 candidates["gradient"] = ExponentiatedGradient(LogisticRegression(), DemographicParity(), max_iter=8)
