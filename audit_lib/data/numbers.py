@@ -12,7 +12,7 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from audit_lib.data.counts import Number
+from audit_lib.data.counts import Counts, Number
 from audit_lib.data.engine import collect, distinct_values, first_row, row_count
 from audit_lib.data.filters import meets
 from audit_lib.data.keys import finite_number, inside_filter, not_numbers, people_of
@@ -70,7 +70,7 @@ def with_ranks(table: Table, params: CheckParams) -> Table:
     Places are those in the whole list, whatever `filter` leaves of it. Someone with a missing `rank` was not
     shown, and leaving them out would hide that.
     """
-    if params.measured.kind != "ranking" or RANK in table.schema or not (params.rank or params.score):
+    if not params.measured.ranked or RANK in table.schema or not (params.rank or params.score):
         return table
     name = table.column(params.list_id, "list_id") if params.list_id else None
     lists = text(table, name).str.to_lowercase() if name else nw.lit("")
@@ -100,7 +100,7 @@ def find_threshold(table: Table, params: CheckParams) -> tuple[float | None, lis
     """The lowest score that is selected, and a note where the params do not state it."""
     if only_scores(params):
         return _median_threshold(table, params)
-    if params.measured.kind == "ranking" or (params.top_k is None and params.top_share is None):
+    if params.measured.ranked or (params.top_k is None and params.top_share is None):
         return params.threshold, []
     scored = _scored(table, params)
     total = _total(scored, table, params)
@@ -118,9 +118,7 @@ def find_threshold(table: Table, params: CheckParams) -> tuple[float | None, lis
 
 def only_scores(params: CheckParams) -> bool:
     """Whether a score has no threshold, and Local Law 144's scoring rate stands in for a selection rate."""
-    is_decided = (
-        params.decision or params.stages or params.has_threshold or params.measured.kind != "decision"
-    )
+    is_decided = params.decision or params.stages or params.has_threshold or not params.measured.thresholded
     return bool(
         params.score and not is_decided and "nyc_ll144" in map(fold, getattr(params, "frameworks", ()))
     )
@@ -238,7 +236,7 @@ def measured_numbers(table: Table, params: CheckParams) -> MetricNumbers:
 
 
 def _own(table: Table, params: CheckParams, parameter: str, own: OwnMetric) -> tuple[nw.Expr, bool]:
-    """Each row's number, and whether it is a 1 or a 0 for a yes or a no."""
+    """Each row's number, and whether it is only 1 for positive and 0 for negative."""
     column = table.column(own.of, parameter)
     written = text(table, column)
     seen = distinct_values(table, written, _FEW_ANSWERS)
@@ -322,3 +320,25 @@ def number_facts(cells: pa.Table, numbers: dict[str, Number]) -> dict[str, np.nd
         }
         facts |= {f"{name}:ww{power}": mean(f"ww{at}_{power}", "ww") for power in (1, 2) if weighted}
     return facts
+
+
+def numbers_in(sample: Counts) -> dict[str, np.ndarray]:
+    """In a sample of rows, each one's number behind every metric that is a mean."""
+    facts = nw.from_native(sample.facts)
+    return {
+        name: metric.number(*map(facts.get_column, metric.numerator)).to_numpy()
+        for name, metric in AMOUNT_METRICS.items()
+        if metric.number and set(metric.numerator) <= set(sample.facts)
+    }
+
+
+def with_numbers(sample: Counts, params: CheckParams) -> Counts:
+    """A sample of rows with the powers of its numbers, as the GROUP BY would give them."""
+    facts, numbers = {}, {}
+    for name, values in numbers_in(sample).items():
+        known = np.isfinite(values)
+        centre = float(np.median(values[known])) if known.any() else 0.0
+        numbers[name] = Number(params.scale(name), centre, bool((values >= 0).all()))
+        facts[f"{name}:has"] = known
+        facts |= {f"{name}:{power}": np.nan_to_num(values - centre) ** power for power in range(1, 5)}
+    return replace(sample.with_facts(**facts), numbers=numbers)

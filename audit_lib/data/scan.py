@@ -19,7 +19,7 @@ from audit_lib.data.counts import (
 )
 from audit_lib.data.engine import collect, row_count
 from audit_lib.data.filters import meets
-from audit_lib.data.keys import flags_of, key_columns, refuse_bad_numbers, setting_for
+from audit_lib.data.keys import flags_of, key_columns, refuse_bad_numbers, setting_for, with_parsed_numbers
 from audit_lib.data.numbers import (
     DEPTH,
     MOST_BINS,
@@ -53,7 +53,7 @@ def count_rows(table: Table, params: CheckParams, *, scores: bool = True) -> Cou
     """
     if not params.groups:
         raise InputError(f"groups: name the protected attributes among {quoted(table.schema, 30)}.")
-    table = with_ranks(table, params)
+    table = with_ranks(with_parsed_numbers(table, params), params)
     keys, numbers = key_columns(table, params), measured_numbers(table, params)
     flags, (columns, sums) = flags_of(table, params, list(numbers.numbers)), summands(table, params, numbers)
     threshold, notes = find_threshold(table, params) if params.score else (None, [])
@@ -117,7 +117,7 @@ def require_decisions(params: CheckParams) -> None:
     """Refuse params that do not say who was selected."""
     if params.decision or params.amount or params.stages or params.rank or (params.list_id and params.score):
         return
-    if params.measured.kind not in ("decision", "ranking"):
+    if not params.measured.scored:
         given = next(key for key in ("actual", "tiers", "multiclass") if getattr(params, key))
         needed = "amount" if params.actual else "decision"
         raise InputError(f"{given} needs `{needed}`, the column with what the model gave.")

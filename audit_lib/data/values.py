@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import narwhals as nw
@@ -26,10 +27,10 @@ def _convention(decimal: str, thousands: str) -> str:
     """The pattern of a number that is written with these marks. It allows India's 12,34,567."""
     separator = f"(?:{thousands}|{_GAP})"
     grouped = f"[1-9][0-9]{{0,2}}(?:{separator}[0-9]{{2}})*(?:{separator}[0-9]{{3}})+"
-    return _dressed(f"(?:(?:[0-9]+|{grouped})(?:{decimal}[0-9]*)?|{decimal}[0-9]+)")
+    return _with_sign_or_currency(f"(?:(?:[0-9]+|{grouped})(?:{decimal}[0-9]*)?|{decimal}[0-9]+)")
 
 
-def _dressed(digits: str) -> str:
+def _with_sign_or_currency(digits: str) -> str:
     """With a sign or a currency. Accounts put a negative amount in brackets."""
     sign, currency = "[+−-]", f"(?:{_CURRENCY}{_GAP}*)"
     bare = f"{digits}(?:[eE][+-]?[0-9]+|{_GAP}?(?:%|{_CURRENCY}))?"
@@ -144,8 +145,20 @@ def _typed_number(table: Table, column: str) -> nw.Expr:
     return nw.when(_is_a_number(table, value)).then(wide) if kind.is_float() else wide
 
 
+def with_parsed(table: Table, names: Iterable[str]) -> Table:
+    """The table with any text in these columns parsed once. A scan would otherwise plan that many times."""
+    wanted = set(map(fold, names))
+    columns = [one for one in table.schema if fold(one) in wanted and not _is_typed(table, one)]
+    if not (parsed := {column: f"__number{at}" for at, column in enumerate(columns)}):
+        return table
+    numbers = {name: _parsed(table, column) for column, name in parsed.items()}
+    return replace(table, frame=table.frame.with_columns(**numbers), parsed=parsed)
+
+
 def _parsed(table: Table, column: str) -> nw.Expr:
     """A column of text as numbers, in its notation."""
+    if column in table.parsed:
+        return nw.col(table.parsed[column])
     value = text(table, column)
     notation = notation_of(table, column)
     point, comma = value.str.contains(WITH_POINT), value.str.contains(WITH_COMMA)

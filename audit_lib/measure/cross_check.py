@@ -5,22 +5,23 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from fairlearn import metrics as fairlearn
 from sklearn import metrics as sklearn
 
-from audit_lib.data.counts import NOT_RECORDED, Counts, Number
+from audit_lib.data.counts import NOT_RECORDED, Counts
+from audit_lib.data.numbers import with_numbers
 from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.groups import partitions
 from audit_lib.measure.rates import rates_of
-from audit_lib.metrics import AMOUNT_METRICS
 from audit_lib.params.decisions import CheckParams
 
 # MetricFrame takes milliseconds a group and metric, so the groups are bounded.
 _GROUPS_AN_ATTRIBUTE, _MOST_PAIRS, _MOST_LEVELS = 8, 2, 3
 TOLERANCE = 1e-9
+# The other facts only divide the audit or widen its intervals.
+_FACTS = ("n", "w", "ww", "decision", "label", "score", "level", "label_level", "amount", "actual", "rank")
 
 _ERROR_RATES = {
     "base_rate": lambda truth, decision, **weight: fairlearn.mean_prediction(decision, truth, **weight),
@@ -59,7 +60,8 @@ def cross_check(rows: Counts, params: CheckParams) -> pd.DataFrame:
     Undefined rates are skipped, because fairlearn reports them as 0, and so are estimated groups. An amount's
     differences are shares of the largest amount.
     """
-    rows = _with_numbers(rows)
+    groups = rows.groups.drop(columns=list(rows.chances))
+    rows = with_numbers(Counts(groups, rows.facts.filter(_FACTS), levels=rows.levels), params)
     if rows.groups.empty:
         return pd.DataFrame()
     rates = rates_of(decision_sums(rows, params), params.min_count).query("truth == 'label'")
@@ -82,27 +84,13 @@ def cross_check(rows: Counts, params: CheckParams) -> pd.DataFrame:
     return table.round({"largest_difference": 12})
 
 
-def _with_numbers(rows: Counts) -> Counts:
-    """The rows as the GROUP BY would give them, with nothing that divides them or only widens intervals."""
-    kept = ("n", "w", "ww", "decision", "label", "score", "level", "label_level", "amount", "actual", "rank")
-    facts, numbers = rows.facts.filter(kept).copy(), {}
-    for name, metric in AMOUNT_METRICS.items():
-        if metric.number and set(metric.numerator) <= set(facts):
-            value = (
-                nw.from_native(facts).select(v=metric.number(*map(nw.col, metric.numerator)))["v"].to_numpy()
-            )
-            numbers[name], facts[f"{name}:has"] = Number(metric.scale, 0), ~np.isnan(value)
-            facts = facts.assign(**{f"{name}:{at}": np.nan_to_num(value) ** at for at in range(1, 5)})
-    return Counts(rows.groups.drop(columns=list(rows.chances)), facts, levels=rows.levels, numbers=numbers)
-
-
 def _by_level(rows: Counts, params: CheckParams) -> dict[str, pd.DataFrame]:
     """The facts; or for each of the first tiers or classes, its yes and no."""
     if "level" not in (facts := rows.facts):
         return {"": facts}
     levels = {}
-    for at, level in list(enumerate(rows.levels))[bool(params.tiers) :][:_MOST_LEVELS]:
-        yes = range(at, len(rows.levels) if params.tiers else at + 1)
+    for at, level in list(enumerate(rows.levels))[params.measured.ordered :][:_MOST_LEVELS]:
+        yes = range(at, len(rows.levels) if params.measured.ordered else at + 1)
         levels[level] = facts.assign(decision=facts["level"].isin(yes).astype(int))
         if (label := facts.get("label_level")) is not None:
             levels[level]["label"] = label.isin(yes).astype(int).mask(label == NOT_RECORDED, NOT_RECORDED)

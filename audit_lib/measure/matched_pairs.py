@@ -14,7 +14,7 @@ from audit_lib.columns import COLUMNS
 from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.data.keys import setting_for
 from audit_lib.errors import InputError
-from audit_lib.measure.evidence import pairs_share
+from audit_lib.measure.evidence import PAIRS_SHARE, look_share
 from audit_lib.measure.groups import Division, divisions
 from audit_lib.measure.intervals import ALPHA, holm_weights, t_quantile, two_sided, weighted_holm
 from audit_lib.measure.sums import Columns
@@ -111,11 +111,14 @@ class Paired:
     def estimate(self, *, flips: bool) -> Estimate:
         """With `flips`, three imaginary ones keep the interval open where none was seen."""
         sets, mean = len(self.differences), float(self.differences.mean())
-        pulls = np.bincount(self._unit_of_set, self.differences - mean)
-        if len(pulls) < 2 or (self._by_name and min(len(means) for means, _ in self._by_name) < 2):
+        influence = np.bincount(self._unit_of_set, self.differences - mean)
+        if len(influence) < 2 or (self._by_name and min(len(means) for means, _ in self._by_name) < 2):
             return Estimate(mean, math.nan, math.nan, math.nan)
         parts: list[tuple[float, int]] = [
-            ((float(pulls @ pulls) * len(pulls) / (len(pulls) - 1) + 3 * flips) / sets**2, len(pulls) - 1)
+            (
+                (float(influence @ influence) * len(influence) / (len(influence) - 1) + 3 * flips) / sets**2,
+                len(influence) - 1,
+            )
         ]
         parts += [
             (max(float(means.var(ddof=1)) / len(means) - noise, 0), len(means) - 1)
@@ -354,7 +357,7 @@ def _judged(found: pd.DataFrame, counts: Counts, params: CheckParams) -> pd.Data
     scored = table["shift_p_value"].notna().to_numpy()
     paths = (list(found["attribute"]), list(found["of"]), range(len(found)))
     weights = holm_weights(np.ones(len(found)), *paths) / found["choices"].to_numpy()
-    weights *= pairs_share(len(counts.names.get("period", ())))
+    weights *= PAIRS_SHARE * look_share(len(counts.names.get("period", ())))
     adjusted = weighted_holm(
         [*table["p_value"], *table["shift_p_value"][scored]],
         [*weights * (1 - _SHIFT_SHARE * scored), *weights[scored] * _SHIFT_SHARE],
@@ -367,11 +370,11 @@ def _judged(found: pd.DataFrame, counts: Counts, params: CheckParams) -> pd.Data
     permitted = np.array([bool(permission(name, params)) for name in table["attribute"]])
     table["breach"] = (table["significant"] | table["shift_breach"]) & ~permitted
     # Two amounts nearly always differ, so it is their shift that must be bounded.
-    inside = (table["bound"] <= limits.twin_flips) | (params.measured.kind == "amount")
+    inside = (table["bound"] <= limits.twin_flips) | params.measured.continuous
     inside &= (~scored | (table["shift_bound"] <= limits.twin_shift)) & (table["sets"] >= params.min_count)
     table["cleared"] = permitted | (inside & ~table["breach"])
     # The smallest count that a row reveals. Amounts have no counts of equal results.
-    most = 2 if params.measured.kind == "amount" else None
+    most = 2 if params.measured.continuous else None
     revealed = ((row.against, row.in_favour, *row.parts[:most]) for row in found.itertuples())
     return table[_COLUMNS].assign(fewest=[min(filter(None, own), default=0) for own in revealed])
 

@@ -3,8 +3,8 @@
 A cluster is a person with many rows, or a document with many characters. Every interval and test
 takes the effective size in place of the denominator, so all of them widen together.
 
-Each person's pull on the estimate is weight × (numerator − value × denominator). The variance is the sum of
-squared pulls over the squared total, with the pulls added up within each person or list that repeats.
+Each person's influence on the estimate is weight × (numerator − value × denominator). The variance is the sum
+of their squares over the squared total, once they are added up within each person or list that repeats.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,8 +17,21 @@ import pandas as pd
 
 from audit_lib.data.counts import Number
 from audit_lib.measure.groups import Cells
-from audit_lib.measure.intervals import TWO_SIDED_95, estimate_interval, share, t_quantile, two_sided
+from audit_lib.measure.intervals import (
+    estimate_interval,
+    share,
+    t_inflation,
+    two_sided,
+)
 from audit_lib.measure.sums import Columns, coded
+
+
+def robust_error(influence: np.ndarray, cluster: np.ndarray | None = None) -> float:
+    """The standard error from each row's influence. A row with a negative `cluster` is independent."""
+    if cluster is not None:
+        known = cluster >= 0
+        influence = np.append(np.bincount(cluster[known], influence[known]), influence[~known])
+    return float(np.linalg.norm(influence))
 
 
 class Clusters(NamedTuple):
@@ -66,7 +79,7 @@ def jackknife_sizes(clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
     variance = (count - 1) * share(
         clusters.sum((without - share(clusters.sum(without), count)[cell]) ** 2), count
     )
-    size = share(rate * (1 - rate), variance) / _for_few(count)
+    size = share(rate * (1 - rate), variance) / t_inflation(count)
     # One or two clusters with hits say little about how hits bunch, so they count for no more than `whole`.
     size = np.where(
         np.minimum(clusters.sum(hits > 0), clusters.sum(hits < totals)) < 3, np.fmin(size, whole), size
@@ -98,10 +111,10 @@ def sizes_of_people(people: Clusters) -> tuple[np.ndarray, np.ndarray]:
         return share(people.sum(values * (rows > 1)), people.sum(rows > 1))
 
     within = mean(rate * (1 - rate) * rows / np.maximum(rows - 1, 1))
-    alike = np.clip(1 - share(within, mean(rate) * (1 - mean(rate))), 0, 1)
+    correlation = np.clip(1 - share(within, mean(rate) * (1 - mean(rate))), 0, 1)
     total = people.sum(rows)
     typical = share(people.sum(rows**2), total)
-    by_design = total / (1 + (typical - 1) * alike) / _for_few(total / typical)
+    by_design = total / (1 + (typical - 1) * correlation) / t_inflation(total / typical)
     return np.fmin(effective, np.maximum(by_design, 1)), support
 
 
@@ -204,7 +217,7 @@ class Moments:
         if bounded:
             spread = estimate * (1 - estimate)
             if "w" in self.facts:
-                variance *= _for_few(kish) / _for_few(support)
+                variance *= t_inflation(kish) / t_inflation(support)
         else:
             spread, figures["skew"], figures["df"] = shape(
                 [share(self.total(weight * one), total) for one in powers or []], kish, support
@@ -221,18 +234,18 @@ class Moments:
         competition, most = self.cells.competition, np.maximum(support, denominator / 2)
         variance = np.fmax(variance, share(spread, most))
         for unit in filter(self.facts.__contains__, ("list_id", "cluster")):
-            units = _Units(self, unit, weight * (hits - own * among), weight * among)
+            units = _ClusterSums(self, unit, weight * (hits - own * among), weight * among)
             between = share(units.variance, total**2)
             if bounded:
-                between *= _for_few(units.whole)
+                between *= t_inflation(units.effective)
             else:
                 figures["df"] = np.where(units.count > 1, np.fmin(units.df, figures["df"]), figures["df"])
             if unit == "list_id":
                 competition = np.fmax(units.competition, 0 if competition is None else competition)
                 variance = np.fmax(
-                    between, variance / np.where(units.whole < _FEW_LISTS, 1 + competition, MOST_GAIN)
+                    between, variance / np.where(units.effective < _FEW_LISTS, 1 + competition, MOST_GAIN)
                 )
-                kish = np.where(units.count >= _FEW_LISTS, np.minimum(kish, units.whole), kish)
+                kish = np.where(units.count >= _FEW_LISTS, np.minimum(kish, units.effective), kish)
             else:
                 if not bounded:
                     # With one row a person the two are equal, and rounding must not choose between them.
@@ -240,7 +253,7 @@ class Moments:
                 variance, support, kish = (
                     np.fmax(variance, between),
                     np.minimum(support, units.count),
-                    np.minimum(kish, units.whole),
+                    np.minimum(kish, units.effective),
                 )
         effective = np.where(spread > 0, np.nan_to_num(share(spread, variance)), kish)
         numerator = np.nan_to_num(estimate + centre) * denominator
@@ -256,11 +269,6 @@ class Moments:
         }
 
 
-def _for_few(size: np.ndarray) -> np.ndarray:
-    """What a variance that rests on few units must grow by, to be used as if it were known."""
-    return (t_quantile(np.maximum(size - 1, 1)) / TWO_SIDED_95) ** 2
-
-
 def shape(
     powers: list[np.ndarray], size: np.ndarray, people: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -271,38 +279,42 @@ def shape(
     third = m3 - 3 * m1 * m2 + 2 * m1**3
     fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
     skew = np.nan_to_num(share(third, second**1.5 * np.sqrt(size))).clip(-1, 1)
-    return second, skew, np.fmin(_degrees(share(fourth, second**2 * people), people), np.maximum(size - 1, 1))
+    return (
+        second,
+        skew,
+        np.fmin(_degrees_of_freedom(share(fourth, second**2 * people), people), np.maximum(size - 1, 1)),
+    )
 
 
-def _degrees(tails: np.ndarray, size: np.ndarray) -> np.ndarray:
+def _degrees_of_freedom(tails: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Satterthwaite's, from the kurtosis over the size: a variance is less sure where tails are heavy."""
     most = np.maximum(size - 1, 1)
     return np.fmax(np.fmin(share(2, tails - share(size - 3, size * most)), most), np.minimum(most, 2))
 
 
-class _Units:
-    """The pulls added up within each person or list. `whole` is Kish's number of them."""
+class _ClusterSums:
+    """The influences added up within each person or list. `effective` is Kish's number of them."""
 
-    def __init__(self, moments: Moments, unit: str, pulls: np.ndarray, sizes: np.ndarray) -> None:
+    def __init__(self, moments: Moments, unit: str, influence: np.ndarray, sizes: np.ndarray) -> None:
         from scipy.sparse import csr_array
 
         part = moments.cells.part
         places = (part.codes, moments.facts[unit])
         shape = (len(part.names), int(places[1].max(initial=0)) + 1)
-        self.pulls, own = csr_array((pulls, places), shape), abs(csr_array((sizes, places), shape))
+        self.influence, own = csr_array((influence, places), shape), abs(csr_array((sizes, places), shape))
         self.count = (own > 0).sum(axis=1)
-        self.whole = np.nan_to_num(share(own.sum(axis=1) ** 2, (own**2).sum(axis=1)))
-        self.second, third, fourth = ((self.pulls**power).sum(axis=1) for power in (2, 3, 4))
+        self.effective = np.nan_to_num(share(own.sum(axis=1) ** 2, (own**2).sum(axis=1)))
+        self.second, third, fourth = ((self.influence**power).sum(axis=1) for power in (2, 3, 4))
         self.variance = np.where(
-            self.count > 1, self.second * self.whole / np.maximum(self.whole - 1, 0.1), 0
+            self.count > 1, self.second * self.effective / np.maximum(self.effective - 1, 0.1), 0
         )
         self.skew = np.nan_to_num(share(third, self.second**1.5))
-        self.df = _degrees(share(fourth, self.second**2), self.whole)
+        self.df = _degrees_of_freedom(share(fourth, self.second**2), self.effective)
 
     @property
     def competition(self) -> np.ndarray:
         """How strongly each cell loses where some other gains, as places in a list are shared out."""
-        scaled = self.pulls.multiply(np.nan_to_num(share(self.count > 1, np.sqrt(self.second)))[:, None])
+        scaled = self.influence.multiply(np.nan_to_num(share(self.count > 1, np.sqrt(self.second)))[:, None])
         return (-(scaled @ scaled.T).min(axis=1).toarray().ravel()).clip(0, 1)
 
 
@@ -315,6 +327,8 @@ class Areas:
     negatives: np.ndarray
     ties: np.ndarray
     variance: np.ndarray
+    # Gives each row's influence on its group's AUC.
+    influence: Callable[[], np.ndarray]
 
     @property
     def value(self) -> np.ndarray:
@@ -352,23 +366,27 @@ def areas(
     beaten = below(negative, negatives)
     wins = np.bincount(owner, positive * beaten, groups)
     area = share(wins, positives * negatives)[owner]
-    pull_positive = share(share(beaten, negatives[owner]) - area, positives[owner])
-    pull_negative = share(1 - share(below(positive, positives), positives[owner]) - area, negatives[owner])
+    of_positive = share(share(beaten, negatives[owner]) - area, positives[owner])
+    of_negative = share(1 - share(below(positive, positives), positives[owner]) - area, negatives[owner])
     variance = sum(
-        np.bincount(owner, counts * pull**2, groups) * totals / np.maximum(totals - 1, 1)
-        for counts, pull, totals in (
-            (positive, pull_positive, positives),
-            (negative, pull_negative, negatives),
+        np.bincount(owner, counts * each**2, groups) * totals / np.maximum(totals - 1, 1)
+        for counts, each, totals in (
+            (positive, of_positive, positives),
+            (negative, of_negative, negatives),
         )
     )
+
+    def influence() -> np.ndarray:
+        return people * np.select([truth == 1, truth == 0], [of_positive[level], of_negative[level]])
+
     if cluster is not None:
-        pull = people * np.select([truth == 1, truth == 0], [pull_positive[level], pull_negative[level]])
         width = int(cluster.max()) + 1
         pairs, pair = np.unique(group * width + cluster, return_inverse=True)
-        variance = np.maximum(variance, np.bincount(pairs // width, np.bincount(pair, pull) ** 2, groups))
-    return Areas(
-        wins, positives, negatives, np.bincount(owner, positive * negative, groups), np.asarray(variance)
-    )
+        variance = np.maximum(
+            variance, np.bincount(pairs // width, np.bincount(pair, influence()) ** 2, groups)
+        )
+    ties = np.bincount(owner, positive * negative, groups)
+    return Areas(wins, positives, negatives, ties, np.asarray(variance), influence)
 
 
 def better_than_a_guess(found: Areas) -> float:

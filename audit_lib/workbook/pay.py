@@ -20,8 +20,7 @@ from audit_lib.store.tables import write_table
 from audit_lib.tables import named
 
 if TYPE_CHECKING:
-    from audit_lib.explain.decomposition import Encoder
-    from audit_lib.explain.remedies import Remedy
+    from audit_lib.explain.decomposition import Encoder, Remedy
 
 _MOST_ROWS = 500_000
 
@@ -87,7 +86,7 @@ def decompose(
     --------
     >>> wb.decompose(run, sample)
     """
-    if sample.params.measured.kind != "amount" or not sample.params.controls:
+    if not (sample.params.measured.continuous and sample.params.controls):
         return sample.shareable("decomposition")
     from audit_lib.explain.decomposition import as_columns, decomposition
 
@@ -129,10 +128,9 @@ def cost_remedies(
     """
     params, path = sample.params, run.data("raises.csv")
     path.unlink(missing_ok=True)
-    if params.measured.kind != "amount" or params.deployed or not params.measured.favourable:
+    if params.deployed or not (params.measured.continuous and params.measured.favourable):
         return sample.shareable("remedies")
-    from audit_lib.explain.decomposition import as_columns
-    from audit_lib.explain.remedies import REMEDIES, costed_remedies
+    from audit_lib.explain.decomposition import REMEDIES, as_columns, costed_remedies
 
     costs, raises = costed_remedies(
         sample, cache(lambda: _rows(run, _MOST_ROWS)), remedies or REMEDIES, encode or as_columns, regression
