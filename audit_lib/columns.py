@@ -101,6 +101,8 @@ _DECLARED = {
 }
 COLUMNS = {name: columns.split() for name, columns in _DECLARED.items()}
 MARKS = ("hidden", "rounded")
+# Each CSV export ends with these.
+PROVENANCE = ("protocol_version", "data_sha256", "model_version")
 
 
 def fixed(name: str, table: pd.DataFrame | dict[str, np.ndarray]) -> pd.DataFrame:

@@ -20,7 +20,8 @@ class Privacy:
 
     - `groups` of the audit, of any size, so a row is hidden or rounded where its group's rates are;
     - `large groups` only, so that only `hide_counts_under` can hide a row;
-    - `parts` of the groups, which could be subtracted from the audit's own tables;
+    - `parts` of the groups, which could be subtracted from the audit's own tables, so `hide_counts_under`
+      hides them all, or with a `metric` only once one of its rates is hidden;
     - `pay` figures for a regulator, or `raises` for the `people` in each row, which may rest on very few;
     - `nobody`: it holds no count, or marks its own rows.
 
@@ -113,16 +114,8 @@ TABLES = {
         "Gaps: the group minus the reference",
         "There are no such gaps.",
         (
-            *(
-                "truth",
-                *_WHO,
-                "segment",
-                "level",
-                "metric",
-                "difference",
-                "difference_low",
-                "difference_high",
-            ),
+            *("truth", *_WHO, "segment", "level", "metric"),
+            *("difference", "difference_low", "difference_high"),
             *("significant", "past_limit"),
         ),
         file="comparisons",
@@ -182,9 +175,7 @@ TABLES = {
         "No raises were costed. That needs recorded pay whose gap at equal `controls` fails the audit.",
         privacy=Privacy("raises", withheld=("people", "cost", "share_of_pay")),
     ),
-    "repairs": Declared(
-        privacy=_CAUSE,
-    ),
+    "repairs": Declared(privacy=_CAUSE),
     "direct_use": Declared(
         "Direct use",
         "No attribute was flipped. That needs a model or features, and recorded groups.",
@@ -293,19 +284,25 @@ TABLES = {
         ("repair", "result", "treats_cause", "ratio", "performance_change", "selection_change", "remark"),
         most=100,
         file="repair_verdicts",
+        privacy=_CAUSE,
     ),
     "skipped": Declared("Checks that lack their inputs", "Every check had its inputs."),
     # Notebook 05
     **dict.fromkeys(("coverage", "checklist"), Declared()),
     # The de-identification notebooks
-    **dict.fromkeys(("totals", "outcomes"), Declared()),
-    "gold": Declared("Gold spans by group", "The documents hold no gold spans."),
+    "totals": Declared(),
+    "outcomes": Declared(privacy=Privacy("groups", counts=("masked", "cut_short", "missed"))),
+    "gold": Declared("Gold spans by group", "The documents hold no gold spans.", privacy=_PARTS),
     "factor_rates": Declared(
         "Rates by kind of identifier",
         columns=("factor", "category", "metric", "numerator", "denominator", "value", "low", "high"),
         file="factor_rates",
     ),
-    "like_for_like": Declared("The gaps found, among like identifiers", "There is no such gap to examine."),
+    "like_for_like": Declared(
+        "The gaps found, among like identifiers",
+        "There is no such gap to examine.",
+        privacy=Privacy("parts", metric="leakage_rate"),
+    ),
 }
 
 

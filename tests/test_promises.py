@@ -7,7 +7,7 @@ import pytest
 
 import audit_lib
 from audit_lib.service.evaluation import evaluations, result_of
-from audit_lib.spans.saved import load_report
+from audit_lib.spans.report import load_report
 from audit_lib.store.folder import FORMAT_VERSION
 from audit_lib.store.results import load_audit, load_conclusion
 from tests.support import ROOT, existing_run, load_params, main, one

@@ -8,7 +8,15 @@ import pandas as pd
 
 from audit_lib.cli.terminal import add_flags, first_rows, given_flags
 from audit_lib.errors import InputError
-from audit_lib.findings.wording import HIDDEN, INSUFFICIENT, Rate, count_of, is_hidden, rate_interval
+from audit_lib.findings.wording import (
+    HIDDEN,
+    INSUFFICIENT,
+    STANDINGS,
+    Rate,
+    count_of,
+    is_hidden,
+    rate_interval,
+)
 from audit_lib.params.files import is_yaml, load_params, validated
 from audit_lib.params.schema import Params
 from audit_lib.progress import tell
@@ -78,7 +86,7 @@ def _text(report: FairnessReport) -> str:
 
 
 def _line(rates: pd.DataFrame, row: Any, flagged: bool) -> list[str]:
-    result = "BREACH" if flagged else INSUFFICIENT if row.insufficient else ""
+    result = STANDINGS["breach"][0] if flagged else INSUFFICIENT if row.insufficient else ""
     if is_hidden(row):
         return [row.group, "", HIDDEN, "", "", "", result]
     leakage, recall, other = (_figure(rate_row(rates, row.attribute, row.group, name)) for name in METRICS)

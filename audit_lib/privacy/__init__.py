@@ -1,3 +1,1 @@
-"""Hide small counts. `protect.py` is the one pass; the other modules choose the rows, and round or empty
-them.
-"""
+"""Hide small counts. `protect.py` is the one pass, and the other modules choose the rows or round them."""

@@ -29,7 +29,7 @@ def cells_to_hide(
     equations = _equations(sums, len(hidden))
     links = abs(equations)
     # A row that equals the grand total cannot be protected, and hiding others for its sake gains nothing.
-    hopeless = _solvable(equations, np.ones(len(hidden), dtype=bool))
+    unprotectable = _solvable(equations, np.ones(len(hidden), dtype=bool))
     while True:
         before = hidden.sum()
         for total, parts in sums:
@@ -42,9 +42,9 @@ def cells_to_hide(
             if exposed and not _hide_cheapest(rows, links, size, hidden) and total is not None:
                 hidden[total] = True
         if hidden.sum() == before:
-            _cover(np.flatnonzero(_solvable(equations, hidden) & ~hopeless), links, size, hidden)
+            _cover(np.flatnonzero(_solvable(equations, hidden) & ~unprotectable), links, size, hidden)
         if hidden.sum() == before:
-            _cover(_pinned(equations, hidden, (size == 1) & ~hopeless), links, size, hidden)
+            _cover(_pinned(equations, hidden, (size == 1) & ~unprotectable), links, size, hidden)
         if hidden.sum() == before:
             return hidden
 

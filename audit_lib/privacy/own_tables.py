@@ -1,4 +1,8 @@
-"""An analyst's own tables: rows about people are held back, and small counts are hidden."""
+"""A table that declares nothing, such as an analyst's own.
+
+One whose rows are the audit's people is held back. In any other, a row follows the group that it names.
+Under `hide_counts_under`, every column of whole numbers is a count, so labels belong in the index.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +12,7 @@ from pandas.api.types import is_scalar
 
 from audit_lib.data.sample import ROW
 from audit_lib.params.decisions import CheckParams
-from audit_lib.privacy.marks import SIZES, is_small, marked, marks_of
+from audit_lib.privacy.marks import SIZES, is_small, marked, marks_of, text_of
 from audit_lib.privacy.protect import without_figures
 from audit_lib.privacy.rounding import rounded_rows
 from audit_lib.tables import flattened, with_plain_header
@@ -16,11 +20,6 @@ from audit_lib.text import as_text, fold, last_word
 
 # The index of a frame whose rows are people. Selecting and sorting keep it, and aggregating drops it.
 ROW_NUMBER = "source row number"
-# A column whose name ends in one of these holds whole numbers that count nobody.
-_LABELS = (
-    *("decile", "quintile", "quartile", "percentile", "quantile", "band", "bin", "rank", "tier", "grade"),
-    *("level", "year", "quarter", "month", "week"),
-)
 
 
 @dataclass(frozen=True)
@@ -77,15 +76,16 @@ def without_small_counts(
 ) -> pd.DataFrame:
     """A user's own table, without the rows about a group among `hidden`, and with those `rounded` rounded.
 
-    By default it also loses the rows whose size is under five, and under `hide_counts_under` any row that
-    holds a small count.
+    By default a row also loses its results where a column named as one of `SIZES` is under five. Under
+    `hide_counts_under`, any row that holds a small whole number does.
     """
     keys = pd.concat([table.index.to_frame(index=False), table.reset_index(drop=True)], axis="columns")
     keys = keys.loc[:, ~keys.columns.duplicated()]
-    counts = _counts(table)
+    numbers = table.loc[:, [kind.kind in "iuf" for kind in table.dtypes]].astype(float)
+    counts = numbers.loc[:, (numbers.fillna(0) % 1 == 0).all().to_numpy()]
     if params.fewest_shared:
         sizes = [last_word(name) in SIZES for name in counts]
-        has_results = sum(kind.kind in "iuf" for kind in table.dtypes) > sum(sizes)
+        has_results = numbers.shape[1] > sum(sizes)
         counts = counts.loc[:, np.array(sizes, dtype=bool) & has_results]
     rows = is_small(counts.to_numpy(), params.fewest_shared or params.hide_counts_under).any(axis=1)
     rows |= _names(keys, hidden)
@@ -100,39 +100,16 @@ def without_small_counts(
     )
 
 
-def _counts(table: pd.DataFrame) -> pd.DataFrame:
-    """The columns of whole numbers, except those that are named as labels are, or that number the rows."""
-    numbers = table.loc[:, [kind.kind in "iuf" for kind in table.dtypes]].astype(float)
-    whole = numbers.loc[:, (numbers.fillna(0) % 1 == 0).all().to_numpy()]
-    labels = [
-        last_word(name) in _LABELS or (name != numbers.columns[-1] and _is_sequence(column))
-        for name, column in whole.items()
-    ]
-    return whole.loc[:, ~np.array(labels, dtype=bool)]
-
-
-def _is_sequence(column: pd.Series) -> bool:
-    """Whether it holds three or more numbers in a row, each equally often, as the key of a summary does."""
-    times = column.value_counts()
-    return bool(len(times) > 2 and times.nunique() == 1 and column.max() - column.min() == len(times) - 1)
-
-
 def _names(keys: pd.DataFrame, groups: pd.DataFrame) -> np.ndarray:
-    """The rows about one of these groups."""
-    if groups.empty:
-        return np.zeros(len(keys), dtype=bool)
-    return marks_of(marked(keys, groups)) | _names_a_hidden_group(keys, groups)
-
-
-def _names_a_hidden_group(keys: pd.DataFrame, hidden: pd.DataFrame) -> np.ndarray:
-    """In a column named for its attribute, and for a segment beside a column named for its division."""
+    """The rows about one of these groups, in our own key columns or in a column named for its attribute."""
 
     def folded(values: pd.Series) -> list[str]:
         return [fold(as_text(value)) for value in values.tolist()]
 
-    rows = np.zeros(len(keys), dtype=bool)
-    division = hidden["segment_of"].fillna("") if "segment_of" in hidden else np.full(len(hidden), "")
-    for (attribute, of), found in hidden.groupby(["attribute", division]):
+    if groups.empty:
+        return np.zeros(len(keys), dtype=bool)
+    rows = marks_of(marked(keys, groups))
+    for (attribute, of), found in groups.groupby(["attribute", text_of(groups, "segment_of")]):
         if attribute in keys and not of:
             rows |= np.isin(folded(keys[attribute]), folded(found["group"]))
         elif attribute in keys and of in keys:

@@ -6,6 +6,7 @@ protects every small count instead. Either way the rates are marked once, and ev
 
 from dataclasses import replace
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from audit_lib.measure.audit import Audit
 from audit_lib.measure.sums import undivided
 from audit_lib.measure.thresholds import spread_thresholds
 from audit_lib.measure.views import parity_table
-from audit_lib.params.decisions import CheckParams
+from audit_lib.params.decisions import FEWEST_SHARED, CheckParams
 from audit_lib.privacy.disclosure import choose_hidden, hide_cells
 from audit_lib.privacy.marks import (
     GROUP_METRICS,
@@ -35,7 +36,6 @@ from audit_lib.privacy.rounding import (
     rounded_comparisons,
     rounded_rates,
     rounded_rows,
-    small_group_note,
 )
 from audit_lib.tables import TABLES, Privacy, named
 from audit_lib.text import fold, last_word
@@ -43,12 +43,22 @@ from audit_lib.text import fold, last_word
 # Numbers that say nothing of any count.
 _HARMLESS = ("limit", "rank")
 _SIDES = ("group", "reference", "rival")
+_LEAKAGE = "leakage_rate"
 # Where counts are hidden, the score is divided only at these quantiles, or two tables could be subtracted.
 SCORE_BANDS = 10
+Result = TypeVar("Result")
 
 
-def hidden_note(limit: int) -> str:
-    return f"Counts under {limit} are hidden, with the figures from which they could be worked out."
+def why_hidden(rates: pd.DataFrame, params: CheckParams) -> str:
+    """The note that goes with these marked rates."""
+    if limit := params.hide_counts_under:
+        return f"Counts under {limit} are hidden, with the figures from which they could be worked out."
+    note = f"Results for fewer than {FEWEST_SHARED} people are hidden."
+    rounded = (
+        f"{note} So that they do not follow by subtraction, the groups beside them have counts rounded to a "
+        f"multiple of {FEWEST_SHARED}, and rounded averages. The verdict rests on the exact figures."
+    )
+    return rounded if marks_of(rates, "rounded").any() else note
 
 
 def hides_other_thresholds(params: CheckParams) -> bool:
@@ -61,6 +71,21 @@ def with_marks(sums: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
     return mark_small_groups(choose_hidden(sums, params.hide_counts_under), params)
 
 
+def with_marks_of(
+    sums: pd.DataFrame, shared: pd.DataFrame, params: CheckParams, *, own_label: bool
+) -> pd.DataFrame:
+    """The audit's rows counted again, and marked where the `shared` rates are or their `own_label` needs it.
+
+    `size` is the denominator where that may be shown.
+    """
+    if params.hide_counts_under < 2:
+        return rounded_rates(mark_small_groups(sums, params)).assign(size=lambda rows: rows["denominator"])
+    hidden = hidden_rates(shared).query("metric in ('selection_rate', 'exposure')")
+    sums = marked(sums, hidden.drop(columns=["truth", "metric"]))
+    sums = choose_hidden(sums, params.hide_counts_under) if own_label else sums
+    return sums.assign(size=sums["denominator"].mask(sums["hidden"]))
+
+
 def protect(name: str, table: pd.DataFrame, rates: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
     """One of our tables about the groups of the marked `rates`, as it may be shared."""
     privacy = TABLES[name].privacy
@@ -70,11 +95,25 @@ def protect(name: str, table: pd.DataFrame, rates: pd.DataFrame, params: CheckPa
         few = is_small(table["people"].to_numpy(int), max(params.fewest_shared, params.hide_counts_under))
         table = table.astype({"people": "Int64"})
         table.loc[few, list(privacy.withheld)] = None
+    elif privacy.about == "parts":
+        if params.hide_counts_under > 1 and (not privacy.metric or _hides(rates, privacy.metric)):
+            table = without_figures(table.assign(hidden=True))
     elif len(table) and params.hide_counts_under > 1:
         table = _without_small_counts(table, privacy, rates, params.hide_counts_under)
     elif len(table) and privacy.about == "groups" and "rounded" in rates:
         table = _without_small_groups(table, rates)
     return named(declared(table.drop(columns="fewest", errors="ignore")), name)
+
+
+def _hides(rates: pd.DataFrame, metric: str) -> bool:
+    return bool((marks_of(rates) & (rates["metric"] == metric)).any())
+
+
+def without_hidden_ratios(verdicts: pd.DataFrame, repairs: pd.DataFrame) -> pd.DataFrame:
+    """The verdicts on repairs, without the ratios that would give away rates which `repairs` hides."""
+    hidden = [row.repair for row in repairs[marks_of(repairs)].itertuples() if row.measure == "selection_gap"]
+    ratios = verdicts.filter(["ratio", "ratio_change"])
+    return verdicts.assign(**ratios.mask(verdicts["repair"].isin(hidden), axis="index"))
 
 
 def protect_parts(
@@ -185,13 +224,54 @@ def shared_comparisons(comparisons: pd.DataFrame, rates: pd.DataFrame, params: C
     return rounded_comparisons(comparisons, sides, params).assign(rounded=sides["group"] | sides["reference"])
 
 
-def hide_small_counts(audit: Audit, params: CheckParams) -> Audit:
-    """The audit as it may be shared."""
-    rates, limit = with_marks(audit.all_rates, params), params.hide_counts_under
-    if audit.rows < limit:
+def hide_small_counts(result: Result, params: CheckParams) -> Result:
+    """An audit of decisions or of de-identification, as it may be shared."""
+    share: Any = _shared_audit if isinstance(result, Audit) else _shared_spans
+    return share(result, params)
+
+
+def _require_enough(size: int, things: str, limit: int) -> None:
+    if size < limit:
         raise InputError(
-            f"hide_counts_under: the whole table has under {limit} rows, so nothing can be shown."
+            f"hide_counts_under: there are under {limit} {things} in all, so nothing can be shown."
         )
+
+
+def _shared_spans(report: Any, params: CheckParams) -> Any:
+    """A `FairnessReport`. Its rates are about identifiers, so the default protection leaves them alone."""
+    if (limit := params.hide_counts_under) < 2:
+        return report
+    _require_enough(report.documents, "documents", limit)
+    totals = choose_hidden(report.totals, limit)
+    marks = marks_of(report.rates) | _hides(totals, _LEAKAGE)
+    rates = choose_hidden(report.rates.assign(hidden=marks), limit)
+    leakage = rates[rates["metric"] == _LEAKAGE]
+    hidden = hidden_rates(leakage)[["attribute", "group"]]
+    outcomes = marked(report.outcomes, hidden)
+    who = outcomes.merge(leakage.drop(columns="hidden"), how="left")
+    counts = outcomes[list(TABLES["outcomes"].privacy.counts)].to_numpy(int)
+    # Totals by kind cut across the groups, and with the groups shown could give a hidden cell away.
+    kinds = report.factor_rates.assign(hidden=_hides(rates, _LEAKAGE) or _hides(totals, _LEAKAGE))
+    tables = {
+        "rates": rates,
+        "totals": totals,
+        "comparisons": marked(report.comparisons, hidden),
+        "data_gaps": marked(report.data_gaps, hidden),
+        "outcomes": outcomes.assign(hidden=hide_cells(who, counts, limit)),
+        "factor_rates": choose_hidden(kinds, limit),
+    }
+    return replace(
+        report,
+        **{name: without_figures(table) for name, table in tables.items()},
+        leaks=report.leaks.iloc[:0],
+        missing_predictions=[],
+        notes=(*report.notes, why_hidden(rates, params)),
+    )
+
+
+def _shared_audit(audit: Audit, params: CheckParams) -> Audit:
+    rates, limit = with_marks(audit.all_rates, params), params.hide_counts_under
+    _require_enough(audit.rows, "rows", limit)
     further = shared_comparisons(_marked_further(audit.further_comparisons, params), rates, params)
     tables = {name: audit[name] for name in ("stratified", "stratified_others", "twins")}
     tables = {name: protect(name, table, rates, params) for name, table in tables.items()}
@@ -210,8 +290,9 @@ def hide_small_counts(audit: Audit, params: CheckParams) -> Audit:
             return sweep(shown, choose=partial(_safe_thresholds, limit=limit))
         return protect("thresholds", sweep(shown), rates, params)
 
+    adjusted = protect("adjusted", adjusted_table(further), rates, params)
     audit = replace(
-        audit, adjusted=protect("adjusted", adjusted_table(further), rates, params), sweep=thresholds
+        audit, adjusted=adjusted, sweep=thresholds, notes=(*audit.notes, why_hidden(rates, params))
     )
     if limit:
         return replace(
@@ -223,7 +304,6 @@ def hide_small_counts(audit: Audit, params: CheckParams) -> Audit:
             classes=_classes_without_counts(audit.classes, rates, params),
             data_gaps=without_figures(data_gaps),
             exclusions=without_figures(audit.exclusions.assign(hidden=True)),
-            notes=(*audit.notes, hidden_note(limit)),
         )
     whole = undivided(comparisons)
     spreads = parity_table(whole[~marks_of(whole)], dict.fromkeys(audit.parity["attribute"]), params)
@@ -236,7 +316,6 @@ def hide_small_counts(audit: Audit, params: CheckParams) -> Audit:
         data_gaps=without_figures(
             data_gaps.assign(hidden=data_gaps["hidden"] & ~data_gaps["metric"].isin(GROUP_METRICS))
         ),
-        notes=(*audit.notes, small_group_note(rates)),
     )
 
 

@@ -24,16 +24,6 @@ _FIGURES = (
 FEWEST_ROUNDED = 2 * FEWEST_SHARED
 
 
-def small_group_note(rates: pd.DataFrame) -> str:
-    rounded = (
-        f" So that they do not follow by subtraction, the groups beside them have counts rounded to a "
-        f"multiple of {FEWEST_SHARED}, and rounded averages. The verdict rests on the exact figures."
-    )
-    return f"Results for fewer than {FEWEST_SHARED} people are hidden." + rounded * bool(
-        rates["rounded"].any()
-    )
-
-
 def mark_small_groups(sums: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
     """The sums with the marks `hidden` and `rounded`, if any result is about too few people."""
     if "rounded" in sums or not params.fewest_shared or "segment_of" not in sums:

@@ -26,20 +26,8 @@ from audit_lib.store.folder import Run
 RESULTS = ("opened", "widened", "reversed", "closed", "narrowed", "unchanged", "insufficient", "hidden")
 _FIGURES = ("numerator", "denominator", "value", "low", "high", "effective", "sd")
 _HELD_EQUAL = ("controls", "by", "strata", "lists")
-MEASURES = {
-    "selection_rate": "Selection rate",
-    "auc": "AUC",
-    "tpr": "Positives caught",
-    "fpr": "False positive rate",
-    "ppv": "Precision",
-    "mean": "Mean",
-    "mean_error": "Mean error",
-    "mae": "Mean absolute error",
-    "rmse": "Root mean squared error",
-    "leakage_rate": "Leakage",
-    "recall": "Recall",
-    "over_redaction": "Over-redaction",
-}
+# What is compared over everyone, in this order.
+_OVERALL = ("selection_rate", "auc", "tpr", "fpr", "ppv", "mean", "mean_error", "mae", "rmse", *SPAN_METRICS)
 
 
 def changes(
@@ -130,11 +118,16 @@ def _adjusted_in_both(
             "insufficient": pairs["status"] == "insufficient",
             "never_negative": pairs["limit_unit"] == "%",
         }
-        pairs |= differences(pairs) | {"sufficient": ~pairs["insufficient"]}
-        pairs |= sizes(pairs, params)
-        pairs |= statuses(pairs, np.ones(len(rows), dtype=bool), params)
-        found.append(pairs | {"past": np.isin(pairs["status"], OVER_THE_LIMIT)})
+        found.append(_judged(pairs, params))
     return rows[[*keys, *SIDES, "kind", "segment", "scale"]], found[0], found[1]
+
+
+def _judged(pairs: Columns, params: CheckParams) -> Columns:
+    """The pairs of rates with their sizes and limits, as an audit would judge them."""
+    pairs = pairs | differences(pairs) | {"sufficient": ~pairs["insufficient"]}
+    pairs |= sizes(pairs, params)
+    pairs |= statuses(pairs, np.ones(len(pairs["value"]), dtype=bool), params)
+    return pairs | {"past": np.isin(pairs["status"], OVER_THE_LIMIT)}
 
 
 def _other_side(column: str) -> str:
@@ -167,11 +160,8 @@ def _measured(table: pd.DataFrame, rates: pd.DataFrame, params: CheckParams) -> 
         pairs["never_negative"] = own.get("never_negative", pd.Series(False, own.index)).eq(True).to_numpy()
         for name in ("insufficient", "hidden"):
             pairs[name] = own[name].to_numpy(bool) | other[name].to_numpy(bool)
-        pairs |= differences(pairs) | {"sufficient": ~pairs["insufficient"]}
-        pairs |= sizes(pairs, params)
-        pairs |= statuses(pairs, np.ones(len(table), dtype=bool), params)
-        over_undisclosed = other["unspecified"].to_numpy(bool) & np.isin(pairs["kind"], RATIOS)
-        past |= np.isin(pairs["status"], OVER_THE_LIMIT) & ~over_undisclosed
+        pairs = _judged(pairs, params)
+        past |= pairs["past"] & ~(other["unspecified"].to_numpy(bool) & np.isin(pairs["kind"], RATIOS))
     return pairs | {"past": past}
 
 
@@ -255,7 +245,7 @@ def performance(
     `change` is after minus before. It is missing where the runs take that truth from different columns.
     """
     table = pd.DataFrame({"before": _overall(*before), "after": _overall(*after)}).dropna(how="all")
-    keys = [(truth, metric) for truth in ("label", "outcome") for metric in MEASURES]
+    keys = [(truth, metric) for truth in ("label", "outcome") for metric in _OVERALL]
     table = table.reindex([key for key in keys if key in table.index])
     table["change"] = table["after"] - table["before"]
     table = table.rename_axis(["truth", "metric"]).reset_index()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
@@ -11,6 +12,7 @@ from audit_lib.errors import InputError, quoted
 from audit_lib.findings.record import Conclusion, Finding
 from audit_lib.findings.wording import (
     INSUFFICIENT,
+    METRIC_NAMES,
     amounts,
     interval,
     level,
@@ -24,23 +26,15 @@ from audit_lib.measure.views import records
 from audit_lib.metrics import AMOUNT_METRICS, SPAN_METRICS
 from audit_lib.params.schema import Params
 from audit_lib.privacy.protect import hide_small_counts
-from audit_lib.report.html import Html, page, render, show
-from audit_lib.run.changes import (
-    MEASURES,
-    RESULTS,
-    changes,
-    is_ratio,
-    performance,
-)
+from audit_lib.report.html import page, render
+from audit_lib.run.changes import RESULTS, changes, is_ratio, performance
 from audit_lib.run.pairing import NotPaired, run_moments
 from audit_lib.run.tested import MEANING, SUBJECT, differing, tests_of
 from audit_lib.run.verify import require_intact
-from audit_lib.spans.measuring import hide_span_counts
-from audit_lib.spans.report import FairnessReport
-from audit_lib.spans.saved import load_report
+from audit_lib.spans.report import FairnessReport, load_report
 from audit_lib.store.folder import Run
 from audit_lib.store.results import load_audit, load_conclusion
-from audit_lib.text import lines, listed, plural, points, sentences
+from audit_lib.text import listed, plural, points, sentences, upper_first
 
 MOVES = RESULTS[:5]
 
@@ -57,13 +51,11 @@ class Side:
     @classmethod
     def of(cls, run: Run, other: Params) -> Self:
         audit = load_report(run) if run.params.gold else load_audit(run)
-        if isinstance(audit, FairnessReport):
-            audit = audit if "hidden" in audit.rates else hide_span_counts(audit, other)
-            if audit.rates["label"].nunique() > 1:
-                # A group within one of several labels is compared as a cell of two attributes is.
-                audit = replace(audit, rates=audit.rates.assign(segment=None))
-        elif "hidden" not in audit.rates and other.hide_counts_under:
+        if other.hide_counts_under and "hidden" not in audit.rates:
             audit = hide_small_counts(audit, other)
+        if isinstance(audit, FairnessReport) and audit.rates["label"].nunique() > 1:
+            # A group within one of several labels is compared as a cell of two attributes is.
+            audit = replace(audit, rates=audit.rates.assign(segment=None))
         return cls(run, audit, tests_of(run), load_conclusion(run))
 
     @property
@@ -125,7 +117,7 @@ class Comparison:
         before, after = (getattr(side.audit, "favourable", "") for side in (self.before, self.after))
         return f"Before: {before} After: {after}" if before and after and before != after else after or before
 
-    @property
+    @cached_property
     def findings(self) -> list[dict[str, str]]:
         """Each finding that is new, gone or of another severity."""
         was, now = ({one.id: one for one in side.conclusion.findings} for side in (self.before, self.after))
@@ -218,7 +210,7 @@ def _cautions(before: Side, after: Side) -> Iterator[str]:
 
 def _performance_words(row: Any) -> list[str]:
     """The measure, before, after and the change. A rate's change is in points."""
-    name = MEASURES[row.metric]
+    name = upper_first(METRIC_NAMES[row.metric])
     if row.metric not in ("selection_rate", *AMOUNT_METRICS, *SPAN_METRICS):
         name += f", by the {row.truth}"
     if math.isnan(row.change):
@@ -274,25 +266,5 @@ def change_words(row: Any) -> dict[str, str]:
 
 
 def comparison_page(comparison: Comparison) -> str:
-    findings = pd.DataFrame(
-        {"Finding": lines(one["title"], one["id"]), "Before": one["before"], "After": one["after"]}
-        for one in comparison.findings
-    )
-    body = render(
-        "compare_page", comparison=comparison, findings=findings, show=show, table=_table, moves=MOVES
-    )
+    body = render("compare_page", comparison=comparison, change_words=change_words, moves=MOVES)
     return page(f"{comparison.before.run.folder.name} against {comparison.after.run.folder.name}", body)
-
-
-def _table(changes: pd.DataFrame, caption: str) -> Html:
-    def line(row: Any) -> dict[str, str]:
-        words = change_words(row)
-        return {
-            "Comparison": f"{row.group} against {row.reference}\n{row.attribute}, {words['measure']}",
-            "Result": lines(words["result"], words["limit"]),
-            "Before": words["before"],
-            "After\n95% interval": lines(words["after"], words["after_interval"]),
-            "Change\n95% interval": lines(words["change"], words["interval"]),
-        }
-
-    return show(pd.DataFrame(map(line, changes.itertuples())), caption, most=200)

@@ -20,6 +20,7 @@ from audit_lib.findings.record import SEVERITIES, Conclusion, Finding
 from audit_lib.measure.verdicts import VERDICTS
 from audit_lib.run.tested import MEANING, SUBJECT, differing, tests_of
 from audit_lib.store.folder import Run, existing_run
+from audit_lib.store.migration import migrated_gap_row
 from audit_lib.store.results import load_conclusion
 from audit_lib.store.tables import unguarded
 
@@ -46,7 +47,10 @@ class Question(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """The group minus the reference. `excess` is its size as a multiple of its limit."""
+    """The group minus the reference. `excess` is its size as a multiple of its limit.
+
+    `limit` is in the unit of `value`. It is missing where the limit is on a ratio.
+    """
 
     value: float
     low: float
@@ -54,6 +58,7 @@ class Gap(NamedTuple):
     scale: str
     standing: str
     excess: float
+    limit: float
 
 
 @dataclass(frozen=True)
@@ -265,34 +270,29 @@ def _record(run: Run, manifest: dict[str, Any]) -> Record:
             not path.exists() or file_hash(path) != digest
         ):
             raise InputError(f"{name} is missing, or has changed since the run.")
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # Faster, where it is built.
     params = yaml.load((run.folder / "params.yaml").read_bytes(), loader)
     date.fromisoformat(manifest["started"][:10])
     return Record(run, manifest, params, load_conclusion(run), dict(_gaps(run)))
 
 
 def _gaps(run: Run) -> Iterator[tuple[Question, Gap]]:
-    """The judged gaps over everyone, raw and adjusted. Every format has them in these CSV files."""
+    """The judged gaps over everyone, raw and adjusted. The CSV files are the fastest to read them from."""
     for path in (run.folder / name for name in _COMPARISONS if (run.folder / name).exists()):
         with path.open(encoding="utf-8", newline="") as file:
-            rows = [row for row in csv.DictReader(file) if row["kind"] == "gap" and not row.get("segment")]
-        for row in (row for row in rows if row.get("basis", "controls") == "controls"):
-            key = Question(*(unguarded(row.get(name, "")) for name in Question._fields))
+            rows = [migrated_gap_row(row) for row in csv.DictReader(file) if row["kind"] == "gap"]
+        for row in (row for row in rows if not row["segment"] and row.get("basis", "controls") == "controls"):
             if (gap := _gap(row)).standing in _URGENCY and not math.isnan(gap.value):
-                yield key._replace(truth=key.truth or "label"), gap
+                yield Question(*(unguarded(row.get(name, "")) for name in Question._fields)), gap
 
 
 def _gap(row: dict[str, str]) -> Gap:
-    """Format 1 had only gaps between shares, and each under one of two names."""
-
-    def figure(*names: str) -> float:
-        return float(next(row[name] for name in names if name in row) or "nan")
-
-    size, scale = abs(figure("value", "difference")), row.get("scale", "share")
-    size = max(size, 1 / size) if scale == "size" and size else size
-    ends = figure("difference", "value"), figure("difference_low", "low"), figure("difference_high", "high")
-    standing = row.get("standing", {"fail": "unconfirmed", "pass": "settled"}.get(row["status"], ""))
-    return Gap(*ends, scale, standing, size / max(figure("limit"), 1e-9))
+    names = ("difference", "difference_low", "difference_high", "value", "limit")
+    difference, low, high, size, limit = (float(row[name] or "nan") for name in names)
+    # An amount's `value` and limit are in standard deviations, and its difference in its own unit.
+    unit = {"share": 1, "amount": difference / size if size else math.nan}.get(row["scale"], math.nan)
+    size = max(size, 1 / size) if row["scale"] == "size" and size else abs(size)
+    return Gap(difference, low, high, row["scale"], row["standing"], size / max(limit, 1e-9), limit * unit)
 
 
 def earlier_due_dates(outputs: Path, name: str) -> dict[str, str]:

@@ -19,8 +19,9 @@ def history_page(audits: list[AuditHistory], unread: list[Unread], today: date) 
         "overdue": lambda one: is_overdue(one, today),
         "expiring": lambda waiver: waiver["expires"] <= today + EXPIRING,
     }
+    failed = {one.name: one for one in unread if one.name not in {audit.name for audit in audits}}
     body = templates.get_template("history.html").render(
-        audits=audits, unread=unread, today=today, size=gap_text, chart_of=_chart
+        audits=audits, unread=unread, failed=failed.values(), today=today, size=gap_text, chart_of=_chart
     )
     return page("Audit history", Html(body))
 
@@ -40,7 +41,11 @@ def _chart(audit: AuditHistory, key: Question) -> dict[str, Any]:
             gaps[at] = gap
         elif gap := record.gaps.get(turned):  # The largest group, which is the reference, has changed.
             gaps[at] = gap._replace(value=-gap.value, low=-gap.high, high=-gap.low)
-    ends = [0, *(end for gap in gaps.values() for end in gap[:3] if math.isfinite(end))]
+    figures = [end for gap in gaps.values() for end in gap[:3] if math.isfinite(end)]
+    # The latest limit is drawn on each side of zero that an interval reaches.
+    limit = [*gaps.values()][-1].limit
+    limits = {math.copysign(limit, end) for end in figures if end and math.isfinite(limit)}
+    ends = [0, *figures, *limits]
     least, most, scale = min(ends), max(ends), next(iter(gaps.values())).scale
 
     def x(at: float) -> float:
@@ -65,6 +70,7 @@ def _chart(audit: AuditHistory, key: Question) -> dict[str, Any]:
             }
             for at, gap in gaps.items()
         ],
+        "limits": sorted(map(y, limits)),
         "ticks": [(y(one), points(one) if scale == "share" else amounts(one)[0]) for one in ticks],
         "labels": [
             (x(at), labels[at]) for at in range(len(labels) - 1, -1, -math.ceil(len(labels) / _MOST_LABELS))

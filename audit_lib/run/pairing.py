@@ -21,9 +21,8 @@ from audit_lib.measure.sums import decision_parts, measurable, sides
 from audit_lib.measure.variance import crossed_variance
 from audit_lib.measure.views import confusion_view
 from audit_lib.params.decisions import CheckParams
-from audit_lib.spans.coverage import Coverage, partition
+from audit_lib.spans.coverage import Coverage, load_coverage, partition
 from audit_lib.spans.rates import LEAKAGE, RECALL, span_parts, ways_of
-from audit_lib.spans.saved import load_coverage
 from audit_lib.store.datasets import audited_table, write_output_log
 from audit_lib.store.folder import Run
 

@@ -22,7 +22,7 @@ from audit_lib.measure.audit import Audit
 from audit_lib.measure.verdicts import UNJUDGED
 from audit_lib.measure.views import ratio_table, records
 from audit_lib.report.model_card import card_section, update_card
-from audit_lib.store.folder import Run
+from audit_lib.store.folder import Run, write_json
 from audit_lib.text import listed, plural
 
 SECTION_FILE = "model_card.md"
@@ -42,8 +42,7 @@ def save_card_and_incident(
     about = {**about, "run": folder.name}
     replace_file(folder / SECTION_FILE, card_section(about, conclusion, audit, Names(Run(folder).params)))
     if incident := incident_record(about, conclusion, audit):
-        text = json.dumps(incident, indent=2, ensure_ascii=False, allow_nan=False)
-        replace_file(folder / INCIDENT_FILE, text + "\n")
+        write_json(folder / INCIDENT_FILE, incident)
         if webhook_address():  # It is owed from now, whatever interrupts the sending.
             _save(folder, Delivery("pending"))
 
@@ -217,7 +216,7 @@ def _state_file(folder: Path) -> Path:
 
 def _save(folder: Path, delivery: Delivery) -> None:
     _state_file(folder).parent.mkdir(exist_ok=True)
-    replace_file(_state_file(folder), json.dumps(asdict(delivery), indent=2) + "\n")
+    write_json(_state_file(folder), asdict(delivery))
 
 
 def _json(path: Path) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from audit_lib.run.kernel import CellFailed, Say, execute
 from audit_lib.run.notebooks import preflight, saved_digest, saved_parameters
 from audit_lib.run.publish import save_card_and_incident, send_out
 from audit_lib.run.steps import Step, changed, record_steps, stamps, stored_steps
-from audit_lib.store.folder import SPARE, Run, create_run, finish, last_word
+from audit_lib.store.folder import SPARE, Run, create_run, failing_if_killed, finish
 from audit_lib.store.locate import notebook_series
 from audit_lib.store.results import load_audit, load_conclusion
 
@@ -68,7 +68,7 @@ def _complete(run: Run, params: Params, series: list[Path], say: Say) -> None:
 
 @contextmanager
 def _failure_recorded(run: Run) -> Iterator[None]:
-    with last_word(run.folder, run.manifest):
+    with failing_if_killed(run.folder, run.manifest):
         try:
             yield
         except BaseException as error:

@@ -19,7 +19,7 @@ from audit_lib.params.schema import Params
 from audit_lib.run.notebooks import saved_digest
 from audit_lib.store.folder import Run, create_run
 from audit_lib.store.locate import default_outputs
-from audit_lib.store.migration import FIRST_TWO_STEPS
+from audit_lib.store.migration import migrated_writers
 
 # When each file was written, by its path within the run. None is a file that is absent.
 Stamps = dict[str, int | None]
@@ -159,11 +159,7 @@ def _copy(original: Run, run: Run, series: Sequence[Path]) -> None:
         if (original.folder / name).is_dir():
             shutil.copytree(original.folder / name, run.folder / name, dirs_exist_ok=True)
     found = stamps(run)
-    wrote: dict[str, list[str]] = original.manifest.get("wrote", {})
-    if not wrote:
-        early = [notebook.stem for notebook in series if notebook.name < "03"]
-        kept = [name for name in found if name.startswith(FIRST_TWO_STEPS)]
-        wrote = {name: [] for name in early} | dict.fromkeys(early[:1], kept)
+    wrote = migrated_writers(original.manifest, list(found), [notebook.stem for notebook in series])
     last = {file: notebook for notebook, files in wrote.items() for file in files}
     steps = []
     for notebook, files in wrote.items():

@@ -9,8 +9,10 @@ import pandas as pd
 from audit_lib.explain.diagnosis import FLIPPING, rows_of
 from audit_lib.findings.record import Finding
 from audit_lib.measure.rules import OVER_THE_LIMIT
+from audit_lib.measure.sums import where_of
 from audit_lib.measure.verdicts import FAILING
 from audit_lib.store.folder import Run
+from audit_lib.store.migration import migrated_comparisons
 
 # The params that say what is audited.
 SUBJECT = ("name", "amount", "rank", "stages", "adverse", "gold")
@@ -27,18 +29,20 @@ _TABLES = {
     **dict.fromkeys(("proxy", "driver"), "probe"),
     **{"direct_use": "direct_use", "missingness": "missingness", "change": "changes", "strata": "stratified"},
 }
-# Earlier releases called an adjusted gap `masked`.
-_FURTHER = ("adjusted", "masked", "explained", "latest", "top")
+_FURTHER = ("adjusted", "explained", "latest", "top")
 
 
 def differing(one: Mapping[str, Any], other: Mapping[str, Any], keys: tuple[str, ...]) -> list[str]:
-    """Those of the keys whose values differ. One that a release did not have counts as empty."""
+    """Those of the keys whose values differ. An absent key counts as empty."""
     return [key for key in keys if (one.get(key) or None) != (other.get(key) or None)]
 
 
 def tests_of(run: Run) -> Callable[[Finding], bool]:
     """Tells whether the run made the check that could have given a finding, on that finding's group."""
-    load = cache(run.load)
+
+    @cache
+    def load(name: str) -> pd.DataFrame:
+        return migrated_comparisons(run.load(name)) if name == "comparisons" else run.load(name)
 
     def rows(table: str, finding: Finding, **equal: str) -> list[Any]:
         return rows_of(load(table), attribute=finding.attribute, **equal)
@@ -49,10 +53,10 @@ def tests_of(run: Run) -> Callable[[Finding], bool]:
         if finding.kind == "representation":
             return bool(rows("rates", finding, group=finding.group))
         if finding.kind in ("gap", "non_answer"):
-            return any(_judges(row, finding) for row in rows("comparisons", finding))
+            measure = {"truth": finding.truth, "metric": finding.metric} if finding.metric else {}
+            return any(_judges(row, finding) for row in rows("comparisons", finding, **measure))
         if finding.kind in _FURTHER:
-            tables = ("further_comparisons", "adjusted", "stratified")
-            return any(_judges(row, finding, alike=False) for name in tables for row in rows(name, finding))
+            return any(_judges(row, finding) for row in rows("further_comparisons", finding))
         table = "twins" if "metrics/twins.csv" in finding.evidence else _TABLES.get(finding.kind)
         needs_model = table == "direct_use" or finding.kind == "driver"
         needs_model |= finding.kind == "proxy" and finding.severity in FAILING
@@ -67,18 +71,9 @@ def tests_of(run: Run) -> Callable[[Finding], bool]:
     return was_tested
 
 
-def _judges(row: Any, finding: Finding, *, alike: bool = True) -> bool:
-    """Whether a comparison had enough of the finding's group, on the finding's measure if `alike`."""
+def _judges(row: Any, finding: Finding) -> bool:
+    """Whether a comparison had enough of the finding's group, in the finding's segment."""
     named = {row.group, row.reference}
-    if finding.group and finding.group not in named and not finding.group.startswith("pool of "):
-        return False
-    segment = getattr(row, "segment", None)
-    if finding.segment != ("" if pd.isna(segment) else segment):
-        return False
-    if (
-        alike
-        and finding.metric
-        and (finding.truth, finding.metric) != (getattr(row, "truth", "label"), row.metric)
-    ):
-        return False
-    return getattr(row, "status", "pass") in ("pass", *OVER_THE_LIMIT) and len(named) == 2
+    is_about = not finding.group or finding.group in named or finding.group.startswith("pool of ")
+    is_judged = row.status in ("pass", *OVER_THE_LIMIT) and len(named) == 2
+    return is_about and is_judged and finding.segment == where_of(row)[0]

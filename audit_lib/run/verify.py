@@ -18,6 +18,7 @@ from markupsafe import escape
 
 from audit_lib.api import measure_table
 from audit_lib.atomic import replacing
+from audit_lib.columns import PROVENANCE
 from audit_lib.data.engine import file_hash, fingerprint
 from audit_lib.data.open import open_table
 from audit_lib.data.scan import clustered
@@ -25,9 +26,8 @@ from audit_lib.errors import InputError, require_extra
 from audit_lib.params.files import database_file, load_params
 from audit_lib.params.schema import PATH_KEYS, Params
 from audit_lib.privacy.protect import hide_small_counts
-from audit_lib.store.folder import PROVENANCE, Run, create_run, file_hashes, versions
+from audit_lib.store.folder import CODE_KEYS, Run, create_run, file_hashes, versions
 from audit_lib.store.locate import notebook_series
-from audit_lib.store.migration import read_table
 from audit_lib.store.results import load_conclusion, save_audit
 from audit_lib.text import listed, plural
 
@@ -35,8 +35,6 @@ from audit_lib.text import listed, plural
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints", "~$", ".~lock.")
 # Sums in another order, or on another processor, differ by less than this.
 _TOLERANCE = 1e-6
-# The params that name code, or a server that would be sent data and credentials.
-_RUN_CODE = ("model", "notebooks", "spark", "table", "query")
 DOCUMENTS = (".docx", ".pdf")
 _TEXT_FILES = (".html", ".ipynb", ".json", ".yaml", ".md", ".csv", ".txt", ".log")
 _ADDRESS = re.compile(
@@ -113,7 +111,7 @@ def rerun(run: Run, settings: Sequence[str], say: Callable[[str], None], *, trus
     copy = run.folder / "data" / "source.parquet"
     read = {"data": str(copy), "table": None, "query": None} if copy.exists() else {}
     params = load_params(run.folder / "params.yaml", settings, {**dated, **read, "allow_pickle": trust})
-    if not trust and (named := [f"{key}: {value}" for key in _RUN_CODE if (value := getattr(params, key))]):
+    if not trust and (named := [f"{key}: {value}" for key in CODE_KEYS if (value := getattr(params, key))]):
         raise InputError(
             f"A rerun would execute code that {run.folder / 'params.yaml'} names ({'; '.join(named)}). "
             "If you trust whoever made this run, add --trust. To check only its files, leave out --rerun."
@@ -174,9 +172,9 @@ def _reproduced(run: Run, again: Run) -> Verification:
 
 def _cells(path: Path) -> pd.DataFrame:
     """A table as its CSV file has it, since that is what a reader is given."""
-    return (
-        read_table(path).drop(columns=list(PROVENANCE), errors="ignore") if path.exists() else pd.DataFrame()
-    )
+    if not path.exists():
+        return pd.DataFrame()
+    return pd.read_csv(path, dtype=str, na_filter=False).drop(columns=list(PROVENANCE), errors="ignore")
 
 
 def _difference(was: pd.DataFrame, now: pd.DataFrame, older: bool) -> str:
@@ -194,9 +192,9 @@ def _difference(was: pd.DataFrame, now: pd.DataFrame, older: bool) -> str:
 
 
 def _same(was: pd.Series, now: pd.Series) -> bool:
-    if was.dtype.kind in "if" and now.dtype.kind in "if" and "f" in (was.dtype.kind, now.dtype.kind):
-        return bool(np.allclose(was, now, rtol=1e-9, atol=_TOLERANCE, equal_nan=True))
-    return was.equals(now)
+    """Whether each cell has the same text, or is a number within the tolerance."""
+    numbers = (pd.to_numeric(cells, errors="coerce").astype(float) for cells in (was, now))
+    return bool(((was == now) | np.isclose(*numbers, rtol=1e-9, atol=_TOLERANCE)).all())
 
 
 def _outline(run: Run) -> tuple[str, list[tuple[str, str]]]:
@@ -272,7 +270,7 @@ def _fill(archive: zipfile.ZipFile, run: Run) -> list[str]:
 def _redactor(params: dict[str, Any], run: Run) -> Callable[[str], str]:
     """A function that rewrites the params' paths and addresses, and this machine's folders, in any text."""
     places = [*map(params.get, PATH_KEYS), *(params.get("frameworks") or [])]
-    swaps = {text: safe for text in places if isinstance(text, str) and (safe := _shareable(text)) != text}
+    swaps = {text: safe for text in places if isinstance(text, str) and (safe := _redacted(text)) != text}
     folders = {Path.home(): "~", Path(__file__).parents[2]: "…", run.folder.parent: "…"}
     swaps |= {f"{folder}/": f"{short}/" for folder, short in folders.items() if folder != folder.parent}
     spellings: list[Callable[[str], str]] = [
@@ -289,7 +287,7 @@ def _redactor(params: dict[str, Any], run: Run) -> Callable[[str], str]:
     return lambda text: _BEFORE_RUN.sub("…/", found.sub(lambda match: swaps[match[0]], text))
 
 
-def _shareable(text: str) -> str:
+def _redacted(text: str) -> str:
     """A path keeps its last part. An address loses its login and query, and over HTTP its path too."""
     if file := database_file(text, Path()):
         return f"{text.partition('://')[0]}:///{file.name}"

@@ -32,6 +32,7 @@ from audit_lib.run.publish import INCIDENT_FILE, save_card_and_incident
 from audit_lib.service.answer import answer, exceeding, is_stated, naming_nobody
 from audit_lib.service.request import Allowed, in_request_words, without_cells
 from audit_lib.store.folder import Run, create_run, finish, read_json, write_json
+from audit_lib.store.migration import migrated_evaluation
 from audit_lib.store.results import save_audit, save_conclusion
 from audit_lib.text import plural
 
@@ -140,7 +141,7 @@ def evaluations(outputs: Path, **wanted: Any) -> list[Run]:
 
 
 def result_of(run: Run) -> dict[str, Any]:
-    return read_json(run.folder / RESULT_FILE)
+    return migrated_evaluation(read_json(run.folder / RESULT_FILE))
 
 
 def _manifest(run: Run) -> dict[str, Any]:

@@ -120,9 +120,7 @@ class ModelVersion:
         result = result_of(run)
         kept = self._upload(run, result)
         passed = result["overall_pass"]
-        said = {
-            key: result[key] for key in ("verdict", "reason", "favourable", "evaluation_id") if key in result
-        }
+        said = {key: result[key] for key in ("verdict", "reason", "favourable", "evaluation_id")}
         self._tag(**said, **kept, overall_pass=json.dumps(passed), status="passed" if passed else "failed")
         return kept.get("upload_error", "")
 

@@ -36,24 +36,18 @@ _MOST_CONNECTIONS = 512
 _OLDEST_DELIVERY = 300
 _STATUSES = {NotAllowed: 403, InputError: 422, Unavailable: 503, TimedOut: 503, RunFailed: 500}
 _LISTED = (
-    "evaluation_id",
-    "model_id",
-    "model_version",
-    "created",
-    "overall_pass",
-    "verdict",
-    "incident",
-    "favourable",
+    *("evaluation_id", "model_id", "model_version", "created"),
+    *("overall_pass", "verdict", "incident", "favourable"),
 )
 
 
 def serve(host: str, port: int, workers: Workers, *, token: str, registry_secret: str) -> None:
     """Answer until told to stop. Without a `registry_secret` there is no route for MLflow."""
     # In the background, so that a slow webhook never holds up an answer.
-    courier = Backlog(lambda: _undelivered(workers.outputs), _send)
-    app, backlogs = create_app(token, workers, courier.wake), [courier]
+    deliveries = Backlog(lambda: _undelivered(workers.outputs), _send)
+    app, backlogs = create_app(token, workers, deliveries.wake), [deliveries]
     if registry_secret:
-        registrations = Registrations(registry_client(), workers, courier.wake)
+        registrations = Registrations(registry_client(), workers, deliveries.wake)
         add_registry_route(app, registry_secret, registrations)
         backlogs.append(registrations.backlog)
     # The access log is off because it would record a token that a caller put in an address.
@@ -164,7 +158,7 @@ def _evaluation_routes(workers: Workers, on_evaluated: Callable[[], None]) -> AP
         results = map(result_of, runs[offset : offset + limit])
         return {
             "total": len(runs),
-            "evaluations": [{key: one.get(key) for key in _LISTED} for one in results],
+            "evaluations": [{key: one[key] for key in _LISTED} for one in results],
         }
 
     @router.get("/evaluations/{evaluation_id}")

@@ -1,4 +1,4 @@
 """The audit of de-identification models. Its stages import one way:
 
-documents, formats, suite ─▶ models ─▶ coverage ─▶ rates ─▶ measuring ─▶ findings ─▶ sections
+documents, formats, suite ─▶ models ─▶ coverage ─▶ rates ─▶ report ─▶ findings ─▶ measuring
 """

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.errors import InputError
-from audit_lib.spans.documents import (
-    Document,
-)
+from audit_lib.spans.documents import Document
 from audit_lib.text import fold, listed
 
 TEXT, TEMPLATE, DOCUMENT = "text", "template", "document"

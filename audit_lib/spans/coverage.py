@@ -15,6 +15,8 @@ from audit_lib.params.schema import Params
 from audit_lib.spans.documents import Document, Span
 from audit_lib.spans.models import Predictions
 from audit_lib.spans.suite import Suite
+from audit_lib.store.folder import Run, read_json, write_json
+from audit_lib.store.tables import write_table
 from audit_lib.text import fold, listed
 
 MASKED, CUT_SHORT, MISSED = OUTCOMES = ("masked", "cut_short", "missed")
@@ -22,6 +24,7 @@ _SHORT_LABELS = {"per": "person", "loc": "location", "org": "organization"}
 _SPACES = (
     "In some identifiers only white space shows. It counts towards leakage, though it reveals no letter."
 )
+_TABLES = ("spans", "groups", "exposed", "documents")
 _UNMASKED = re.compile(b"\0+")
 _SPAN_COLUMNS = {
     "document": int,
@@ -175,3 +178,35 @@ def _unmatched_labels(suite: Suite, predictions: Predictions, kind: Callable[[st
         "If the model has other names for them, set label_map."
     )
     return [note] if unmatched else []
+
+
+def save_coverage(run: Run, coverage: Coverage) -> None:
+    """Rows about single spans go under `data/`. They hold ids and offsets, and no text."""
+    for name in _TABLES:
+        getattr(coverage, name).to_parquet(run.data(f"{name}.parquet"))
+    facts = {name: getattr(coverage, name) for name in ("suite", "model", "notes", "pairs")}
+    write_json(run.data("coverage.json"), facts)
+    write_table(coverage.leaks, run.data("leaks.csv"))
+    documents = coverage.documents
+    write_table(documents.loc[~documents["predicted"], ["id"]], run.data("missing_predictions.csv"))
+
+
+def load_coverage(run: Run) -> Coverage:
+    """Load what the masks cover, as `mask` stored it.
+
+    Parameters
+    ----------
+    run : Run
+        The run that `open_run` gave.
+
+    Returns
+    -------
+    Coverage
+        `count` and `save_audit` take it as their `cells`.
+
+    Examples
+    --------
+    >>> counts = wb.count(run, wb.load_coverage(run))
+    """
+    tables = {name: pd.read_parquet(run.stored(f"data/{name}.parquet")) for name in _TABLES}
+    return Coverage(**tables, **read_json(run.data("coverage.json")))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date
 from typing import Any
 
 import pandas as pd
@@ -11,15 +10,7 @@ import pandas as pd
 from audit_lib.data.counts import UNSPECIFIED
 from audit_lib.findings.figures import DETECTED_WORDS, MISSING, WITHHELD, Figure, Written, p_value, write
 from audit_lib.findings.names import the_group
-from audit_lib.findings.record import (
-    Action,
-    Conclusion,
-    Finding,
-    actions,
-    evidence,
-    finalised,
-    overall_verdicts,
-)
+from audit_lib.findings.record import Action, Conclusion, Finding, actions, evidence, overall_verdicts
 from audit_lib.findings.summary import ruled_out
 from audit_lib.findings.wording import METRIC_NAMES, is_hidden
 from audit_lib.measure.intervals import newcombe
@@ -126,9 +117,8 @@ def data_findings(report: FairnessReport, params: Params) -> list[Finding]:
     return [*_missing(report, params), *small]
 
 
-def conclude(report: FairnessReport, findings: list[Finding], params: Params, today: date) -> Conclusion:
+def conclude(report: FairnessReport, findings: list[Finding], params: Params) -> Conclusion:
     """The verdict, and a summary of who is harmed, by how much and why, and of what to do first."""
-    findings = finalised(findings, params, today)
     verdict, verdicts = overall_verdicts(findings, report.verdicts)
     judged = report.comparisons[report.comparisons["status"].isin(["pass", "fail"])]
     open_gaps = judged[(judged["status"] == "fail") & judged["records_to_settle"].notna()]
@@ -148,7 +138,7 @@ def conclude(report: FairnessReport, findings: list[Finding], params: Params, to
 
 
 def _write(template: str, facts: object, report: FairnessReport, params: Params) -> Written:
-    words = {"detected": DETECTED_WORDS[params.match], "withheld": WITHHELD, "metric_names": METRIC_NAMES}
+    words = {"detected": DETECTED_WORDS[params.match], "withheld": WITHHELD}
     words |= {"factor_words": FACTOR_WORDS, "like_words": LIKE_WORDS}
     phrases = {one.__name__: one for one in (the_group, the_groups, identifiers, percent, plural, points)}
     return write(template, facts, report=report, params=params, **words, **phrases)

@@ -1,16 +1,13 @@
-"""From rates and gaps to a report: what de-identification adds to them, and what must stay hidden."""
+"""From rates and gaps to a report, with what de-identification adds to them."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from fractions import Fraction
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from audit_lib.errors import InputError
 from audit_lib.findings.record import finalised
 from audit_lib.measure.intervals import ALPHA, normal_quantile, wilson
 from audit_lib.measure.rates import find_data_gaps, rates_of, references_in
@@ -19,16 +16,14 @@ from audit_lib.measure.sums import Columns, stacked
 from audit_lib.measure.verdicts import DO_NOT_DEPLOY, attribute_verdicts, compare, with_references
 from audit_lib.measure.views import RATE_FIGURES
 from audit_lib.params.schema import Params
-from audit_lib.privacy.disclosure import choose_hidden, hide_cells
-from audit_lib.privacy.marks import hidden_rates, marked, marks_of
-from audit_lib.privacy.protect import hidden_note, without_figures
-from audit_lib.spans.coverage import OUTCOMES, Coverage
+from audit_lib.spans.coverage import Coverage
 from audit_lib.spans.diagnosis import factors, lone_leaks, outcome_counts
 from audit_lib.spans.findings import data_findings
 from audit_lib.spans.rates import (
     LEAKAGE,
     RECALL,
     breaches,
+    exact_leakage,
     overall_sums,
     sums_by,
     testable,
@@ -51,7 +46,7 @@ def assemble(
     judged = comparisons if doubts else _with_small_groups(comparisons, rates, params)
     judged = _with_sides(judged, rates, outcomes, params)
     groups = rates[rates["attribute"].isin(attributes) & (rates["metric"] == LEAKAGE)]
-    leaked = {row.group: _exactly(row) for row in groups.itertuples() if row.attribute == attributes[0]}
+    leaked = exact_leakage(rates, attributes[0])
     missing = coverage.documents["id"][~coverage.documents["predicted"]].tolist()
     by_kind = stacked([sums_by(coverage, {str(name): kinds}) for name, kinds in factors(coverage).items()])
     by_kind |= {"factor": by_kind["attribute"], "category": by_kind["group"]}
@@ -61,9 +56,7 @@ def assemble(
         model=coverage.model,
         documents=len(coverage.documents),
         attributes=attributes,
-        leakage_disparity=float(max(leaked.values()) - min(leaked.values())) if leaked else None,
         worst_group=max(leaked, key=leaked.__getitem__, default=None),
-        worst_group_leakage=float(max(leaked.values())) if leaked else None,
         over_ceiling=_over_ceiling(groups, params.max_leakage),
         references=references_in(with_references(rates, params)),
         missing_predictions=missing,
@@ -154,10 +147,6 @@ def _rated(sums: Columns, keys: list[str], params: Params) -> pd.DataFrame:
     return _led_by(rates_of(pd.DataFrame(sums), params.min_count), [*keys, *RATE_FIGURES])
 
 
-def _exactly(rate: Any) -> Fraction:
-    return Fraction(int(rate.numerator), int(rate.denominator))
-
-
 def _over_ceiling(groups: pd.DataFrame, ceiling: float | None) -> list[tuple[str, str, bool]]:
     """(attribute, group, whether that is significant) of each group over `max_leakage`, the surest first."""
     if ceiling is None or groups.empty:
@@ -165,10 +154,11 @@ def _over_ceiling(groups: pd.DataFrame, ceiling: float | None) -> list[tuple[str
     size = groups["effective"]
     least, _ = wilson(groups["value"] * size, size, normal_quantile(1 - ALPHA / len(groups)))
     groups = groups.assign(certain=(least > ceiling) & ~testable(groups)["insufficient"])
+    leaked = {attribute: exact_leakage(groups, attribute) for attribute in groups["attribute"].unique()}
     return [
         (row.attribute, row.group, bool(row.certain))
         for row in groups.sort_values(["certain", "value"], ascending=False).itertuples()
-        if _exactly(row) > exact(ceiling)
+        if leaked[row.attribute][row.group] > exact(ceiling)
     ]
 
 
@@ -182,53 +172,6 @@ def _data_gaps(groups: pd.DataFrame, attribute: str, params: Params) -> pd.DataF
 
 
 def _missing_note(missing: int, documents: int, hide_under: int) -> str:
-    if not missing:
-        return ""
     small = min(missing, documents - missing or math.inf) < hide_under
     count = "Some documents have" if small else plural(missing, "document has", "documents have")
-    return f"{count} no prediction. All identifiers there count as leaked."
-
-
-def hide_span_counts(report: FairnessReport, params: Params) -> FairnessReport:
-    """The report as it may be shared."""
-    limit = params.hide_counts_under
-    if limit < 2:
-        return report
-    if report.documents < limit:
-        raise InputError(
-            f"hide_counts_under: the suite has under {limit} documents, so nothing can be shown."
-        )
-    totals = choose_hidden(report.totals, limit)
-    rates = choose_hidden(report.rates.assign(hidden=marks_of(report.rates) | _any_leakage(totals)), limit)
-    hidden = hidden_rates(rates).query("metric == @LEAKAGE")[["attribute", "group"]]
-    # Totals by kind cut across the groups, and with the groups shown could give a hidden cell away.
-    kinds = report.factor_rates.assign(hidden=_any_leakage(rates) or _any_leakage(totals))
-    outcomes = marked(report.outcomes, hidden)
-    who = outcomes.merge(rates[rates["metric"] == LEAKAGE].drop(columns="hidden"), how="left")
-    outcomes["hidden"] = hide_cells(who, outcomes[list(OUTCOMES)].to_numpy(dtype=int), limit)
-    first = set(hidden["group"][hidden["attribute"] == report.attributes[0]])
-    return replace(
-        report,
-        leakage_disparity=None if first else report.leakage_disparity,
-        worst_group_leakage=None if report.worst_group in first else report.worst_group_leakage,
-        missing_predictions=[],
-        notes=(*report.notes, hidden_note(limit)),
-        rates=without_figures(rates),
-        totals=without_figures(totals),
-        comparisons=without_figures(marked(report.comparisons, hidden)),
-        data_gaps=without_figures(marked(report.data_gaps, hidden)),
-        outcomes=without_figures(outcomes),
-        factor_rates=without_figures(choose_hidden(kinds, limit)),
-        leaks=report.leaks.iloc[:0],
-    )
-
-
-def hide_like_for_like(table: pd.DataFrame, report: FairnessReport) -> pd.DataFrame:
-    """Where any rate is hidden, keep each test's result and hide its figures."""
-    hidden = _any_leakage(report.rates) or _any_leakage(report.factor_rates)
-    return without_figures(table.assign(hidden=True)) if hidden else table
-
-
-def _any_leakage(rates: pd.DataFrame) -> bool:
-    """Whether any leakage among these rates is hidden."""
-    return bool((marks_of(rates) & (rates["metric"] == LEAKAGE)).any())
+    return f"{count} no prediction. All identifiers there count as leaked." if missing else ""

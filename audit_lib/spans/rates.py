@@ -1,5 +1,6 @@
 """Gold spans as sums for the shared statistics, and ways to pick rows from the rates and gaps."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from audit_lib.measure.groups import FEWEST_TESTED, Partition
 from audit_lib.measure.harms import worse_first
-from audit_lib.measure.sums import Columns, Sizer, long_form, named_cells, stacked, tally
+from audit_lib.measure.sums import Columns, Sizer, long_form, named_cells, stacked, tally, tuples
 from audit_lib.measure.variance import cautious_sizes, crossed_variance
 from audit_lib.spans.coverage import Coverage, partition
 
@@ -147,6 +148,12 @@ def with_owners(rates: pd.DataFrame) -> pd.DataFrame:
 def rate_row(rates: pd.DataFrame, attribute: str, group: str, metric: str) -> Any:
     rows = rates[(rates["attribute"] == attribute) & (rates["group"] == group) & (rates["metric"] == metric)]
     return next(rows.itertuples())
+
+
+def exact_leakage(rates: pd.DataFrame, attribute: str) -> dict[str, Fraction]:
+    """By group, so that a rate on its limit is never taken to be over it."""
+    rows = rates[(rates["attribute"] == attribute) & (rates["metric"] == LEAKAGE)]
+    return {str(row.group): Fraction(int(row.numerator), int(row.denominator)) for row in tuples(rows)}
 
 
 def breaches(comparisons: pd.DataFrame) -> pd.DataFrame:

@@ -1,27 +1,25 @@
-"""The result of a de-identification audit, and its release gate."""
+"""The result of a de-identification audit: its tables, what it puts before the gate, and its stored form."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from audit_lib.findings.gate import judge, leak_objections
+from audit_lib.data.counts import UNSPECIFIED
+from audit_lib.findings.gate import judge
 from audit_lib.findings.record import Finding, id_of
+from audit_lib.measure.rules import exact
 from audit_lib.measure.verdicts import worst
 from audit_lib.measure.views import records
 from audit_lib.params.schema import EXAMPLE, GOLDEN, Params
 from audit_lib.spans.coverage import MASKED
-from audit_lib.spans.rates import (
-    LEAKAGE,
-    METRICS,
-    RECALL,
-    failures_by_finding,
-    identifiers,
-)
-from audit_lib.text import full_stop, lines
+from audit_lib.spans.rates import LEAKAGE, METRICS, RECALL, exact_leakage, failures_by_finding, identifiers
+from audit_lib.store.folder import Run
+from audit_lib.store.migration import migrated_span_facts, migrated_span_tables
+from audit_lib.text import full_stop, lines, listed
 
 GAP_COLUMNS = [
     *("attribute", "group", "reference", "metric", "difference", "low", "high", "status", "significant"),
@@ -70,9 +68,7 @@ class FairnessReport:
     model: str
     documents: int
     attributes: list[str]
-    leakage_disparity: float | None
     worst_group: str | None
-    worst_group_leakage: float | None
     over_ceiling: list[tuple[str, str, bool]]
     references: dict[str, str]
     missing_predictions: list[str]
@@ -113,6 +109,18 @@ class FairnessReport:
     def per_group(self) -> dict[str, GroupResult]:
         rows = self.rates[self.rates["attribute"] == self.attributes[0]]
         return {str(group): _group_result(own) for group, own in rows.groupby("group", sort=False)}
+
+    @property
+    def leakage_disparity(self) -> float | None:
+        """The highest leakage minus the lowest, unless any is hidden."""
+        if not self.per_group or any(one.leakage_rate is None for one in self.per_group.values()):
+            return None
+        leaked = exact_leakage(self.rates, self.attributes[0]).values()
+        return float(max(leaked) - min(leaked))
+
+    @property
+    def worst_group_leakage(self) -> float | None:
+        return self.per_group[self.worst_group].leakage_rate if self.worst_group else None
 
     @property
     def overall(self) -> GroupResult:
@@ -180,18 +188,30 @@ def objections(report: FairnessReport, params: Params) -> Iterator[tuple[str, st
     """Each reason to fail the gate, after the id by which it can be waived. With no id, it cannot be."""
     if report.overall.span_count and not (report.overall.detected_spans or report.outcomes[MASKED].any()):
         yield "", NOTHING_DETECTED
-    reasons = {attribute: leak_objections(report, attribute, params) for attribute in report.attributes}
-    for attribute, own in reasons.items():
-        ids = {"groups": "", "gap": id_of("gap", attribute), "ceiling": "ceiling"}
-        yield from ((ids[about], reason) for about, reason in own.items())
+    raised = [one for attribute in report.attributes for one in _point_objections(report, attribute, params)]
+    yield from raised
     # The point values by one attribute can hide a gap in recall, within a label or in a pair of attributes.
     for attribute, (gap, *_) in failures_by_finding(report.comparisons, report.rates).items():
-        if "gap" not in reasons.get(attribute, ()):
+        if id_of("gap", attribute) not in dict(raised):
             reason = (
                 f"By {gap.first_attribute}: {identifiers(gap)} are less well protected in {gap.worse_group} "
                 f"than in {gap.better_group}, and the excess is statistically significant."
             )
             yield id_of("gap", attribute), reason
+
+
+def _point_objections(report: FairnessReport, attribute: str, params: Params) -> Iterator[tuple[str, str]]:
+    """These go by point values, however small the group, because one leaked name is a harm."""
+    leaked, by = exact_leakage(report.rates, attribute), "" if attribute == "group" else f"By {attribute}: "
+    highest = sorted(leaked, key=lambda name: -leaked[name])
+    if len(leaked.keys() - {UNSPECIFIED}) < 2:
+        yield "", f"{by}The gold spans name fewer than two groups, so nothing shows equal treatment."
+    if leaked and leaked[highest[0]] - leaked[highest[-1]] > exact(params.max_disparity):
+        gap = f"its gap from the lowest is over the limit of {100 * params.max_disparity:g} points"
+        yield id_of("gap", attribute), f"{by}Leakage is highest in the {highest[0]} group, and {gap}."
+    ceiling = 1 if params.max_leakage is None else params.max_leakage
+    if over := [name for name in highest if leaked[name] > exact(ceiling)]:
+        yield "ceiling", f"{by}Leakage is over the ceiling of {100 * ceiling:g}% in {listed(over)}."
 
 
 def gated(report: FairnessReport, findings: Sequence[Finding], params: Params, today: date) -> FairnessReport:
@@ -207,13 +227,41 @@ def gated(report: FairnessReport, findings: Sequence[Finding], params: Params, t
     ]
     raised_ids = {one.id for one in raised}
     every = [*(one for one in findings if one.source == "analyst" or one.id not in raised_ids), *raised]
+    # With no verdicts the gate judges no comparison, and the objections speak for those.
     bare = replace(report, verdicts={})
-    failing = [one.title for one in every if not judge(bare, params, "spans", [one], today).passed]
+    failing = [one.title for one in every if not judge(bare, params, "significant", [one], today).passed]
     fixed = [reason for name, reason in report.objections if not name]
-    whole = judge(bare, params, "spans", every, today)
+    whole = judge(bare, params, "significant", every, today)
     return replace(
         report,
         gate_reasons=list(dict.fromkeys([*fixed, *map(full_stop, failing), *report.doubts])),
         waived=whole.waived,
         gate_notes=whole.notes,
     )
+
+
+_PRIVATE = ("leaks", "missing_predictions")
+_TABLES = [one.name for one in fields(FairnessReport) if one.type is pd.DataFrame and one.name != "leaks"]
+_FACTS = [one.name for one in fields(FairnessReport) if one.name not in (*_TABLES, *_PRIVATE)]
+
+
+def save_report(run: Run, report: FairnessReport) -> None:
+    run.write(gaps=report.gaps, **{name: getattr(report, name) for name in _TABLES})
+    names = (*_FACTS, "leakage_disparity", "worst_group_leakage")
+    run.save_facts("spans", {name: getattr(report, name) for name in names})
+    run.save_facts("gate", report.gate)
+
+
+def load_report(run: Run) -> FairnessReport:
+    """The shared part of the report, which names no document."""
+    tables = migrated_span_tables({name: run.load(name) for name in _TABLES})
+    facts = migrated_span_facts(run.facts("spans"), [one.title for one in run.params.findings])
+    stored = {name: one for name, one in facts.items() if name in _FACTS} | tables
+    return FairnessReport(**stored, leaks=pd.DataFrame(), missing_predictions=[])
+
+
+def concluded_report(run: Run, findings: Sequence[Finding]) -> FairnessReport:
+    """The report with the last notebook's findings before the gate, whose outcome is saved."""
+    report = gated(load_report(run), findings, run.params, run.started)
+    run.save_facts("gate", report.gate)
+    return report

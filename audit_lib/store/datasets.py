@@ -27,17 +27,10 @@ from audit_lib.params.decisions import CheckParams
 from audit_lib.params.schema import Params
 from audit_lib.store.folder import Run
 
-_DESCRIPTION: tuple[str, ...] = (
-    "name",
-    "decimal",
-    "missing",
-    "notes",
-    "warnings",
-    "notations",
-    "dtypes",
-    "types",
+_DESCRIPTION = (
+    *("name", "decimal", "missing", "notes", "warnings", "notations", "dtypes", "types"),
+    *("labelled", "doubts", "dropped"),
 )
-_DESCRIPTION += ("labelled", "doubts", "dropped")
 
 
 def store(run: Run, name: str, table: Table) -> Table:

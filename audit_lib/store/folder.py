@@ -25,6 +25,7 @@ from jupyter_core.paths import jupyter_data_dir
 
 from audit_lib import __version__
 from audit_lib.atomic import replacing
+from audit_lib.columns import PROVENANCE
 from audit_lib.data.engine import file_hash
 from audit_lib.errors import InputError, did_you_mean
 from audit_lib.params.files import dump_params, load_params
@@ -32,7 +33,7 @@ from audit_lib.params.schema import Params
 from audit_lib.privacy.marks import is_declared
 from audit_lib.privacy.own_tables import people_in, without_small_counts
 from audit_lib.privacy.protect import without_figures
-from audit_lib.store.migration import migrated_params, read_table
+from audit_lib.store.migration import migrated_params, table_from_csv
 from audit_lib.store.tables import read_parquet, write_parquet, write_table
 from audit_lib.tables import TABLES, flattened
 
@@ -41,7 +42,7 @@ FAILED = {"status": "failed", "error": "The runner was killed, or had no room to
 
 
 @contextmanager
-def last_word(folder: Path, manifest: dict[str, Any]) -> Iterator[None]:
+def failing_if_killed(folder: Path, manifest: dict[str, Any]) -> Iterator[None]:
     """Keep a failed manifest ready and locked. Unless the block deletes it, it replaces the real one.
 
     A shell does that when its input closes, which even SIGKILL brings about. A rename needs no room.
@@ -115,7 +116,6 @@ def _mark(folder: Path) -> Path:
 FORMAT_VERSION = 3
 # Raised when a change to the statistics could change a result.
 PROTOCOL_VERSION = "3"
-PROVENANCE = ("protocol_version", "data_sha256", "model_version")
 
 
 @dataclass(frozen=True)
@@ -173,9 +173,7 @@ class Run:
         return next((path for path in paths if path.exists()), paths[0])
 
     def save(self, **tables: pd.DataFrame | pd.Series) -> None:
-        """Store each, and export it as `metrics/NAME.csv`, with small counts and very small groups' results
-        hidden.
-        """
+        """Store each as `shareable` leaves it, and export it as `metrics/NAME.csv`."""
         for name, table in tables.items():
             if not isinstance(table, pd.DataFrame | pd.Series):
                 raise InputError(f"{name} is a {type(table).__name__}. Save a pandas DataFrame or Series.")
@@ -215,12 +213,8 @@ class Run:
         path = self.stored(f"tables/{name}.parquet", f"metrics/{name}.csv")
         if path.exists() and path.suffix == ".parquet":
             return read_parquet(path)
-        if path.exists() and (types := self.facts(f"{name}.types")):
-            return read_table(path, types)
-        if path.exists():
-            return read_table(path).drop(columns=list(PROVENANCE), errors="ignore")
-        if name in TABLES or self.facts(f"{name}.types"):
-            return pd.DataFrame()
+        if (types := self.facts(f"{name}.types")) or path.exists() or name in TABLES:
+            return table_from_csv(self.folder / "metrics" / f"{name}.csv", types)
         saved = sorted(one.stem for one in self.folder.glob("metrics/*.csv"))
         raise InputError(f"No table was saved as {name!r}. {did_you_mean(name, saved or TABLES)}")
 
@@ -295,24 +289,14 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
         draft.write_text(text + "\n", encoding="utf-8")
 
 
-_PACKAGES = (
-    "duckdb",
-    "fairlearn",
-    "narwhals",
-    "numpy",
-    "pandas",
-    "papermill",
-    "scikit-learn",
-    "shap",
-    "statsmodels",
-)
+_PACKAGES = "duckdb fairlearn narwhals numpy pandas papermill scikit-learn shap statsmodels"
 
 
 def versions() -> dict[str, str]:
     return {
         "bias-audit": __version__,
         "python": platform.python_version(),
-        **{name: version(name) for name in _PACKAGES},
+        **{name: version(name) for name in _PACKAGES.split()},
     }
 
 

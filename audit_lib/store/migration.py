@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audit_lib.columns import COLUMNS, fixed
+from audit_lib.columns import COLUMNS, PROVENANCE, fixed
 from audit_lib.data.counts import UNSPECIFIED
 from audit_lib.explain.diagnosis import Diagnosis
 from audit_lib.measure.rules import differences, past_limit
@@ -28,6 +28,7 @@ from audit_lib.params.files import read_yaml
 from audit_lib.params.sections import PARITY_LIMITS
 from audit_lib.params.types import MOST_BARE_DEVIATIONS
 from audit_lib.store.tables import unguarded
+from audit_lib.text import full_stop
 
 Description = dict[str, Any]
 # Each module that a repaired model of format 2 may name, and where its contents are now.
@@ -43,7 +44,6 @@ _MOVED = {
     "params.frameworks": "params.sections",
 }
 _SIDES = ("group", "reference")
-_UNSTORED: dict[str, Any] = {"scale": "share", "past_critical": False, "segment_of": None}
 # What a column of causes or repairs holds where an earlier format lacks it. Any other holds NaN.
 _NOT_MADE: dict[str, Any] = {
     **dict.fromkeys(
@@ -52,8 +52,8 @@ _NOT_MADE: dict[str, Any] = {
     **dict.fromkeys(("decided", "finalist"), True),
     "harm": "selection_gap",
 }
-# A format 1 run does not say which notebook wrote what. These are the files of its first two.
-FIRST_TWO_STEPS = ("data/", "metrics/cell_sizes.", "metrics/scenario_mix.", "metrics/model.json")
+# The files of the first two notebooks in a format 1 run.
+_FIRST_TWO_STEPS = ("data/", "metrics/cell_sizes.", "metrics/scenario_mix.", "metrics/model.json")
 # In a CSV file, the columns in which `01`, `NA` and `true` are labels.
 _TEXT = re.compile(
     r"(\w+_)?(attribute|group|reference|feature|scenario|slice|highest|lowest|version|sha256|stratum|category|id|label)"
@@ -89,13 +89,16 @@ def migrated_params(path: Path, format_version: int) -> dict[str, Any]:
     return {"limits": limits, "targets": targets}
 
 
-def read_table(path: Path, types: Description | None = None) -> Any:
-    """A table from its CSV file alone, as format 1 stored it, or with the `types` that format 2 added."""
+def table_from_csv(path: Path, types: Description) -> Any:
+    """A table as format 1 stored it, or with the `types` that format 2 added. Both left out an empty one."""
+    if not path.exists():
+        return pd.DataFrame()
     with path.open(encoding="utf-8", newline="") as file:
         names, *rows = csv.reader(file)
     columns = [[row[at] for row in rows] for at in range(len(names))]
-    if types is None:
-        return pd.DataFrame({name: _typed(name, cells) for name, cells in zip(names, columns, strict=True)})
+    if not types:
+        own = (pair for pair in zip(names, columns, strict=True) if pair[0] not in PROVENANCE)
+        return pd.DataFrame({name: _typed(name, cells) for name, cells in own})
     texts = (list(map(unguarded, cells)) for cells in columns)
     levels = [level | {"cells": next(texts)} for level in types.get("index", [])]
     table = pd.DataFrame({at: _restore(next(texts), one) for at, one in enumerate(types["columns"])})
@@ -182,9 +185,14 @@ def _typed(name: str, cells: list[str]) -> Any:
     return texts if any(cells) else np.array(texts, dtype=object)
 
 
+def migrated_comparisons(table: pd.DataFrame) -> pd.DataFrame:
+    """Comparisons of either kind of audit, with every key that says what each is of."""
+    return with_keys(table).assign(truth=table.get("truth", "label"))
+
+
 def migrated_audit_tables(stored: dict[str, pd.DataFrame], groups: list[str]) -> dict[str, pd.DataFrame]:
     """An audit's tables with the columns that an earlier format did not store."""
-    pairs = with_keys(stored["comparisons"])
+    pairs = migrated_comparisons(stored["comparisons"])
     columns = {str(name): column.to_numpy() for name, column in pairs.items()}
     if "difference" not in pairs:
         pairs = pairs.assign(**differences(columns), single=pairs["attribute"].isin(groups))
@@ -203,7 +211,7 @@ def migrated_audit_tables(stored: dict[str, pd.DataFrame], groups: list[str]) ->
 def migrated_span_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """A de-identification audit's tables, with the columns that it takes to compare two runs."""
     rates, kinds, gaps = tables["rates"], tables["factor_rates"], tables["comparisons"]
-    gaps = gaps.assign(**{name: one for name, one in _UNSTORED.items() if name not in gaps})
+    gaps = migrated_comparisons(gaps).assign(past_critical=gaps.get("past_critical", False))
     if "segment" in rates:
         return tables | {"comparisons": gaps}
 
@@ -220,9 +228,7 @@ def migrated_span_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFr
         "rates": keyed(rates, "", "").assign(unspecified=rates["first_group"] == UNSPECIFIED),
         "totals": keyed(tables["totals"], "", ""),
         "factor_rates": keyed(kinds, kinds["factor"], kinds["category"]),
-        "comparisons": gaps.assign(
-            truth="label", role="listed", standing=gaps["status"].mask(breach, "breach")
-        ),
+        "comparisons": gaps.assign(role="listed", standing=gaps["status"].mask(breach, "breach")),
     }
 
 
@@ -239,3 +245,39 @@ def migrated_diagnosis(stored: dict[str, pd.DataFrame]) -> Diagnosis:
         lacking = (column for column in COLUMNS[name] if column not in table)
         tables[name] = table.assign(**{column: _NOT_MADE.get(column, math.nan) for column in lacking})
     return Diagnosis(**stored | tables)
+
+
+def migrated_span_facts(facts: dict[str, Any], own_titles: list[str]) -> dict[str, Any]:
+    """Format 1 kept only the gate's reasons. None of those can be waived, but for the analyst's own."""
+    own = {*own_titles, *map(full_stop, own_titles)}
+    return {"objections": [("", reason) for reason in facts["gate_reasons"] if reason not in own]} | facts
+
+
+def migrated_gap_row(row: dict[str, str]) -> dict[str, str]:
+    """A row of `comparisons.csv`. Format 1 had only gaps between shares, each under one of two names."""
+    standing = {"fail": "unconfirmed", "pass": "settled"}.get(row["status"], "")
+    usual = {"truth": "label", "segment": "", "level": "", "scale": "share", "standing": standing}
+    figures = dict.fromkeys(("value", "difference"), row.get("value", row.get("difference", "")))
+    return usual | figures | {"difference_low": row["low"], "difference_high": row["high"]} | row
+
+
+def migrated_conclusion(stored: dict[str, Any]) -> dict[str, Any]:
+    """The contents of `findings.json`. Before format 3, an adjusted gap was of the kind `masked`."""
+    renamed = [
+        one | {"kind": "adjusted"} if one.get("kind") == "masked" else one for one in stored["findings"]
+    ]
+    return stored | {"findings": renamed}
+
+
+def migrated_writers(
+    manifest: dict[str, Any], files: list[str], notebooks: list[str]
+) -> dict[str, list[str]]:
+    """The files that each notebook wrote. Format 1 did not say, so only its first two notebooks' count."""
+    early = [name for name in notebooks if name < "03"]
+    kept = [name for name in files if name.startswith(_FIRST_TWO_STEPS)]
+    return manifest.get("wrote") or {name: [] for name in early} | dict.fromkeys(early[:1], kept)
+
+
+def migrated_evaluation(result: dict[str, Any]) -> dict[str, Any]:
+    """The contents of `evaluation.json`. Format 1 did not say which decision was favourable."""
+    return result | {"favourable": result.get("favourable", "")}

@@ -9,7 +9,7 @@ from audit_lib.findings.record import Conclusion
 from audit_lib.measure.audit import FACTS, TABLES, Audit
 from audit_lib.measure.views import rates_from_views
 from audit_lib.store.folder import Run, read_json, write_json
-from audit_lib.store.migration import migrated_audit_tables, migrated_diagnosis
+from audit_lib.store.migration import migrated_audit_tables, migrated_conclusion, migrated_diagnosis
 
 
 def save_audit(run: Run, audit: Audit) -> None:
@@ -45,4 +45,4 @@ def save_conclusion(run: Run, conclusion: Conclusion) -> None:
 
 
 def load_conclusion(run: Run) -> Conclusion:
-    return Conclusion.from_dict(read_json(run.folder / "findings.json"))
+    return Conclusion.from_dict(migrated_conclusion(read_json(run.folder / "findings.json")))

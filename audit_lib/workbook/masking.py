@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 
 from audit_lib.privacy.marks import declared
+from audit_lib.privacy.protect import protect
 from audit_lib.spans import diagnosis
 from audit_lib.spans.api import model_source
-from audit_lib.spans.coverage import Coverage, cover
-from audit_lib.spans.measuring import hide_like_for_like
+from audit_lib.spans.coverage import Coverage, cover, load_coverage, save_coverage
 from audit_lib.spans.models import predict
-from audit_lib.spans.saved import load_coverage, load_report, save_coverage
+from audit_lib.spans.report import load_report
 from audit_lib.spans.suite import Suite, read_suite
 from audit_lib.store.folder import Run
 from audit_lib.tables import named
@@ -35,8 +35,7 @@ def read_gold(run: Run) -> pd.DataFrame:
     --------
     >>> wb.read_gold(run)
     """
-    sizes = _suite(run).sizes()
-    return named(sizes.assign(hidden=True) if run.params.hide_counts_under > 1 else declared(sizes), "gold")
+    return protect("gold", _suite(run).sizes(), pd.DataFrame(), run.params)
 
 
 def _suite(run: Run) -> Suite:
@@ -118,4 +117,4 @@ def like_for_like(
     report, coverage = load_report(run), load_coverage(run)
     own = pd.DataFrame(factors(coverage.spans)) if factors else None
     table = diagnosis.like_for_like(coverage, report.comparisons, run.params, own)
-    return named(declared(hide_like_for_like(table, report)), "like_for_like")
+    return protect("like_for_like", table, report.factor_rates, run.params)

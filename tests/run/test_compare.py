@@ -152,7 +152,7 @@ def test_performance_against_different_labels_has_no_change(folder, capsys):
     found = compared(*runs).performance
     assert found.dropna(subset="change")["metric"].tolist() == ["selection_rate"]
     assert main(["compare", *(str(run.folder) for run in runs)]) == 0
-    assert "AUC, by the label (“y”, then “paid”) 0.900 1.000 P" in " ".join(capsys.readouterr().out.split())
+    assert "AUC, by the label (“y”, then “paid”) 0.900 1.000 T" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_check_that_one_run_skipped_was_not_tested(folder, before):

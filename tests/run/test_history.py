@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from datetime import UTC, date, datetime, timedelta
 
@@ -111,6 +112,22 @@ def test_failed_and_damaged_runs_are_listed_beside_those_of_every_format(quarter
     assert sorted(one["status"] for one in found["unread"]) == ["damaged", "damaged", "failed"]
     assert sorted(one["runs"] for one in found["audits"]) == [1, 3] and "The kernel died." in page
     assert page.count("−24.0 points") >= 3
+
+
+def test_an_audit_whose_only_run_failed_is_in_the_top_table(quarters, history):
+    quarters(0, FAIR).update_manifest(status="failed", error="The kernel died.")
+    top = history()[1].partition("</table>")[0]
+    assert "<td>hiring</td>" in top and "No run of this audit gave a result" in top
+
+
+def test_a_chart_draws_the_limit_to_scale(quarters, history):
+    quarters(0, UNFAIR, [FINDING])
+    page = history()[1]
+    zero, limit, dot = (
+        float(re.search(pattern, page)[1])
+        for pattern in (r'<line x1="60"[^>]* y1="(.*?)"', r'class="limit"[^>]* y1="(.*?)"', r' cy="(.*?)"')
+    )
+    assert (limit - zero) / (dot - zero) == pytest.approx(10 / 25, abs=0.01)
 
 
 def test_a_folder_with_no_runs_is_bad_input(tmp_path, capsys):

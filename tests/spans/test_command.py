@@ -43,7 +43,7 @@ def test_exit_status(files, flags, status):
 def test_the_table_puts_the_worst_group_first(files, capsys):
     main(["spans", *files, "--reference", "group=b"])
     first, second = (line.split() for line in capsys.readouterr().out.splitlines()[4:6])
-    assert (first[:3], first[-1], second[:3]) == (["a", "40", "50.0%"], "BREACH", ["b", "40", "0.0%"])
+    assert (first[:3], first[-3], second[:3]) == (["a", "40", "50.0%"], "exceeds", ["b", "40", "0.0%"])
 
 
 def test_a_function_in_a_file_may_print(files, tmp_path, capsys):

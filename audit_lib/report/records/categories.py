@@ -18,10 +18,8 @@ from audit_lib.measure.scope import favourable_answer
 from audit_lib.measure.sums import filled, tuples, undivided, where_of
 from audit_lib.params.decisions import CheckParams
 from audit_lib.params.schema import Params
-from audit_lib.privacy.disclosure import choose_hidden
-from audit_lib.privacy.marks import hidden_rates, marked, marks_of
-from audit_lib.privacy.protect import hidden_note
-from audit_lib.privacy.rounding import mark_small_groups, rounded_rates, small_group_note
+from audit_lib.privacy.marks import marks_of
+from audit_lib.privacy.protect import why_hidden, with_marks_of
 from audit_lib.report.records.definition import Facts, Framework, Sources, attributes_by_kind, known_kinds
 from audit_lib.text import fold
 
@@ -36,8 +34,9 @@ def selection_rates(sources: Sources, framework: Framework) -> Facts:
     rates, params = sources.audit.all_rates, sources.params
     if only_scores(params) or "selection_rate" not in set(rates["metric"]):
         return {"selects": False}
-    if "hidden" in rates:
-        rates = _recounted(*sources.rows(), rates)
+    rates = (
+        _recounted(*sources.rows(), rates) if "hidden" in rates else rates.assign(size=rates["denominator"])
+    )
     cells = rates[(rates["truth"] == "label") & (rates["metric"] == "selection_rate")]
     cells = cells.assign(numerator=params.measured.favourable_rate(cells["numerator"], cells["denominator"]))
     selected = (
@@ -77,11 +76,7 @@ def _recounted(
     bands = {name: edges for name, edges in params.bands.items() if fold(name) in named}
     params = params.model_copy(update=unused | {"label": label, "bands": bands, "own_metrics": {}})
     sums = decision_sums(count_rows(table, params, scores=False), params)
-    if params.hide_counts_under < 2:
-        return rounded_rates(mark_small_groups(sums, params))
-    hidden = hidden_rates(shared).query("metric in ('selection_rate', 'exposure')")
-    sums = marked(sums, hidden.drop(columns=["truth", "metric"]))
-    return choose_hidden(sums, params.hide_counts_under) if label else sums
+    return with_marks_of(sums, shared, params, own_label=bool(label))
 
 
 def _by_category(cells: pd.DataFrame, sources: Sources, framework: Framework, hits: str, rate: str) -> Facts:
@@ -115,9 +110,7 @@ def _by_category(cells: pd.DataFrame, sources: Sources, framework: Framework, hi
         "unknown_labels": sorted(set(labels) - {UNSPECIFIED}),
         "excluded": _EXCLUDED,
         "few": _FEW,
-        "why_hidden": lambda: (
-            small_group_note(cells) if "rounded" in cells else hidden_note(params.hide_counts_under)
-        ),
+        "why_hidden": lambda: why_hidden(cells, params),
     }
 
 
@@ -139,23 +132,18 @@ def _table(cells: list[Any], framework: Framework, params: Params) -> list[dict[
     counted = [cell for cell in known if int(cell.denominator) >= least]
     best = max(counted, key=lambda cell: (cell.numerator / cell.denominator, not cell.hidden), default=None)
     rows = [_row(cell, best if int(cell.denominator) >= least else None, params.min_count) for cell in known]
-    if params.hide_counts_under and any(cell.hidden for cell in unknown):
-        rows.append({"category": "unknown", "remark": HIDDEN})
-    else:
-        people = sum(cell.denominator for cell in unknown)
-        rows.append({"category": "unknown", "people": people, "remark": "not in the ratios"})
+    people = sum(cell.size for cell in unknown)
+    remark = HIDDEN if np.isnan(people) else "not in the ratios"
+    rows.append({"category": "unknown", "people": people, "remark": remark})
     shared = {name: getattr(cells[0], name) for name in ("attribute", *_WHERE)}
-    shared["known_people"] = (
-        np.nan if params.hide_counts_under and any(cell.hidden for cell in known) else base
-    )
+    shared["known_people"] = sum(cell.size for cell in known)
     return [shared | row for row in rows]
 
 
 def _row(cell: Any, best: Any, min_count: int) -> dict[str, object]:
     """`best` has the highest rate, and is None for a category that is left out of the ratios."""
     if cell.hidden:
-        size = {"people": int(cell.denominator)} if hasattr(cell, "rounded") else {}
-        return {"category": cell.group, **size, "remark": HIDDEN}
+        return {"category": cell.group, "people": cell.size, "remark": HIDDEN}
     hits, people = int(cell.numerator), int(cell.denominator)
     figures = {"category": cell.group, "people": people, "hits": hits, "rate": hits / people}
     if best is None:
