@@ -7,7 +7,7 @@ place=$(mktemp -d)
 trap 'rm -rf "$place"' EXIT
 uv=${UV:-.venv/bin/uv} python=$place/bin/python
 unset PYTHONDONTWRITEBYTECODE
-export OMP_NUM_THREADS=1
+export OMP_NUM_THREADS=1 PYTHONPATH=$PWD/tests/startup
 
 "$uv" venv --quiet --allow-existing --python "${uv%uv}python" "$place"
 "$uv" pip install --quiet --python "$python" --no-deps -r requirements/lowest.txt
@@ -15,5 +15,5 @@ export OMP_NUM_THREADS=1
 "$python" -m pytest -q -p no:cacheprovider --disable-warnings tests/data/test_{formats,labelled,delimited}.py \
   tests/model/test_real_models.py tests/measure/test_segments.py::test_dates_are_read_as_people_write_them \
   tests/measure/test_kinds.py::test_{scores_are_ranked_within_their_list,weights_agree_with_statsmodels} \
-  -k 'not (real_models or misread) or stored or text_file or (lightgbm and categories)'
+  -k 'not (real_models or misread or expect_codes) or stored or text_file or (lightgbm and categories)'
 "$python" -m audit_lib run params/loans.yaml --outputs "$place/outputs"

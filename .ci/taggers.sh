@@ -13,8 +13,10 @@ packages() { "$1" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
 if [ "$(cat "$place/installed" 2>/dev/null)" != "$wanted" ]; then
   .venv/bin/python -m venv --clear --without-pip "$place"
   printf '%s\n' "$(packages .venv/bin/python)" "$place/pipeline" >"$(packages "$python")/beneath.pth"
-  # pip, unlike uv, leaves alone what .venv already holds, and finds a CPU build of torch where a site offers one.
-  "$python" -m pip install --quiet --disable-pip-version-check --no-compile -r requirements/taggers.txt "$torch"
+  # Only what .venv lacks. uv is several times faster, but only pip finds a site's CPU build of torch.
+  grep -vxFf requirements/ci.txt requirements/taggers.txt >"$place/lacking.txt"
+  .venv/bin/python -m uv pip install --quiet --python "$python" --no-deps -r "$place/lacking.txt" || true
+  "$python" -m pip install --quiet --disable-pip-version-check --no-compile -r "$place/lacking.txt" "$torch"
   micromamba create --yes --quiet --no-deps --prefix "$place/pipeline" --channel conda-forge "$pipeline"
   echo "$wanted" >"$place/installed"
 fi

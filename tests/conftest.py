@@ -1,6 +1,6 @@
 import fcntl
-import gc
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -19,10 +19,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# As the command does. By default the collector searches every imported library several times a second.
-gc.set_threshold(100_000)
-# As the command does. jsonschema works without it, and it takes over a second to import.
-sys.modules["rfc3987_syntax"] = None
+STARTUP = ROOT / "tests" / "startup"
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -79,7 +78,10 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
-    """Run `bias-audit run` on real kernels, once a name however many workers ask. Returns the run folder."""
+    """Run `bias-audit run` on real kernels, once a name however many workers ask. Returns the run folder.
+
+    In the environment that `tests/run.sh` sets up, the loans are audited by the README's `./run_all.sh`.
+    """
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
@@ -88,15 +90,10 @@ def finished(tmp_path_factory):
         with (base / f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (outputs / "latest").exists():
-                command = [
-                    sys.executable,
-                    "-m",
-                    "audit_lib",
-                    "run",
-                    *map(str, arguments),
-                    "--outputs",
-                    outputs,
-                ]
+                command = [sys.executable, "-m", "audit_lib", "run", *map(str, arguments)]
+                if name == "loans" and Path(sys.prefix).resolve() == ROOT.resolve() / ".venv":
+                    command = [ROOT / "run_all.sh"]
+                command += ["--outputs", outputs]
                 result = subprocess.run(command, capture_output=True, text=True, check=False)
                 assert result.returncode == 0, result.stderr
                 assert result.stdout.splitlines()[-1] == str((outputs / "latest").resolve())

@@ -7,6 +7,7 @@ A first line of comment can say that a block is a file (`# audit.yaml`), a cell 
 import html
 import os
 import re
+import shlex
 import shutil
 import sys
 from itertools import groupby
@@ -15,11 +16,11 @@ import mistune
 import nbformat
 
 from tests.service.processes import environment, running
-from tests.support import ROOT, insert_cell
+from tests.support import QUICK_RUN, ROOT, insert_cell
 
 # The only blocks that are not followed here.
 ELSEWHERE = {
-    # tests/test_install.py sets up an environment, and this suite is the second command.
+    # The fixture `finished` runs the first command, and this suite is the second.
     "README.md": r"\./run_all\.sh\ntests/run\.sh\n",
     # tests/report/records/test_new_view.py renders it.
     "frameworks.md": r"{% block sign_off %}.*",
@@ -33,19 +34,19 @@ def blocks(page):
     return [(language, html.unescape(text)) for language, text in found]
 
 
-def steps(page, languages=("sh", "python", "yaml")):
+def steps(page):
     """What to do with each block: its kind, the file or cell that it names, and its text."""
     for language, text in blocks(page):
         if page.name in ELSEWHERE and re.fullmatch(ELSEWHERE[page.name], text, re.DOTALL):
             continue
-        assert language in languages, f"{page.name} has a block that no test runs:\n{text}"
+        assert language in ("sh", "python", "yaml"), f"{page.name} has a block that no test runs:\n{text}"
         if file := re.match(r"# (\w+\.(?:yaml|py))\n", text):
             assert page.read_text().count(file[1]) > 1, f"{page.name} never uses {file[1]}"
             yield "file", file[1], text
         elif cell := re.match(r"# (After the|The) cell (\S+)\n", text):
             yield "quoted cell" if cell[1] == "The" else "added cell", cell[2], text[cell.end() :]
-        elif example := re.fullmatch(r"bias-audit run params/(\w+)\.yaml\n", text):
-            yield "example", example[1], text
+        elif example := re.fullmatch(r"bias-audit run(?: params/(\w+)\.yaml)?\n", text):
+            yield "example", example[1] or "loans", text
         else:
             assert language != "yaml", f"{page.name} has params with no file name:\n{text}"
             yield language, None, text
@@ -61,10 +62,11 @@ def find_cell(folder, cell_id):
     return found
 
 
-def follow(page, folder, languages=("sh", "python", "yaml"), finished=None, **variables):
+def follow(page, folder, finished, *, quick=False, **variables):
     """Take its steps in turn, and return what they printed. Python blocks in a row are one session.
 
-    With the fixture `finished`, an example from `params/` is run once for all the tests that need it.
+    The fixture `finished` runs an example from `params/` once for all the tests that need it. With `quick`,
+    `tests/quick.py` makes the page's other runs.
     """
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     printed, log = [], folder / "printed.log"
@@ -74,7 +76,7 @@ def follow(page, folder, languages=("sh", "python", "yaml"), finished=None, **va
             assert process.wait() == 0, f"{command[-1]}\n{log.read_text()}"
         printed.append(log.read_text())
 
-    for (kind, name), alike in groupby(list(steps(page, languages)), key=lambda step: step[:2]):
+    for (kind, name), alike in groupby(list(steps(page)), key=lambda step: step[:2]):
         text = "".join(step[2] for step in alike)
         if kind == "file":
             (folder / name).write_text(text)
@@ -82,12 +84,13 @@ def follow(page, folder, languages=("sh", "python", "yaml"), finished=None, **va
             assert text.strip() == find_cell(ROOT, name)[1].strip()
         elif kind == "added cell":
             insert_cell(find_cell(folder, name)[0], name, text)
-        elif kind == "example" and finished:
+        elif kind == "example":
             run = finished(name, ROOT / "params" / f"{name}.yaml")
             shutil.copytree(run, folder / "outputs" / run.name)
             (folder / "outputs/latest").symlink_to(run.name)
         elif kind == "python":
             execute(sys.executable, "-c", text)
         else:
+            text = text.replace("bias-audit run", shlex.join(QUICK_RUN)) if quick else text
             execute("bash", "-e", "-o", "pipefail", "-c", text)
     return "".join(printed)

@@ -47,6 +47,7 @@ __all__ = [
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "audit_lib"]
+QUICK_RUN = [sys.executable, str(ROOT / "tests" / "quick.py")]
 # Cells that only illustrate or confirm the audit, by notebook. No finding comes from them.
 ILLUSTRATIONS = {
     "03_measure_gaps": {

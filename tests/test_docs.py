@@ -33,7 +33,7 @@ def followed(request, tmp_path, finished):
     shutil.copytree(ROOT / "params", tmp_path / "params")
     (tmp_path / ".venv").symlink_to(sys.prefix)
     (page,) = (page for page in [README, *HOW_TO] if request.node.name == name_of_test(page))
-    return lambda **variables: follow(page, tmp_path, finished=finished, **variables)
+    return lambda **variables: follow(page, tmp_path, finished, **variables)
 
 
 def name_of_test(page):
@@ -65,7 +65,7 @@ def test_no_other_page_has_blocks_that_go_unrun():
 def test_a_block_that_cannot_be_followed_is_an_error(block, tmp_path):
     (page := tmp_path / "page.md").write_text(f"# Title\n\n{block}\n")
     with pytest.raises(AssertionError, match=r"page\.md has"):
-        follow(page, tmp_path)
+        follow(page, tmp_path, None)
 
 
 def test_readme(followed):
@@ -108,7 +108,7 @@ def test_pay(followed, tmp_path):
 
 @pytest.mark.slow
 def test_change_the_method(followed, tmp_path):
-    followed()
+    followed(quick=True)
     for words in ("Small forest", "Inputs differ", "Approvals by sex"):
         assert words in report(tmp_path)
 
@@ -153,7 +153,7 @@ def test_spark(followed):
 def test_programme(followed, tmp_path):
     docx = pytest.importorskip("docx")
     pytest.importorskip("ibis")
-    followed()
+    followed(quick=True)
     audits = json.loads(bias_audit("history", tmp_path / "programme", "--json").stdout)["audits"]
     states = [(one["name"], one["runs"], [finding["state"] for finding in one["findings"]]) for one in audits]
     assert states == [("cards", 2, ["open"])]

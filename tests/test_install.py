@@ -1,6 +1,5 @@
 """The ways in: a wheel, and the set-up script. Both fetch build tools, so they run only in CI."""
 
-import compileall
 import json
 import os
 import shutil
@@ -28,7 +27,6 @@ def site(tmp_path_factory):
         [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", folder, source], check=True
     )
     zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
-    compileall.compile_dir(folder / "site", quiet=1)
     return folder / "site"
 
 
@@ -43,10 +41,11 @@ def test_a_wheel_brings_its_own_notebooks_and_default_params(site, tmp_path):
     assert said == f"{site / 'audit_lib/notebooks'} 18000\n"
 
 
-def test_an_install_from_git_gets_through_the_tutorial(site, tmp_path):
+def test_an_install_from_git_gets_through_the_tutorial(site, tmp_path, finished):
     """It copies the notebooks with `init`, and edits one."""
     (work := tmp_path / "my work").mkdir()
-    follow(ROOT / "docs/tutorial.md", work, ("sh", "python", "yaml"), PYTHONPATH=str(site))
+    path = os.pathsep.join([str(site), os.environ["PYTHONPATH"]])
+    follow(ROOT / "docs/tutorial.md", work, finished, PYTHONPATH=path)
     before, after = (
         json.loads((work / f"outputs/{run}/findings.json").read_text()) for run in ("before", "latest")
     )

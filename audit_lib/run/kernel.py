@@ -26,6 +26,8 @@ _PROGRESS_SECONDS = 10
 _START_SECONDS = 300
 # After each small product OpenBLAS keeps every core busy waiting for the next, which starves other jobs.
 _NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4"}
+# Modules live as long as the kernel, and searching them for garbage is a third of the time to import them.
+_RARE_COLLECTION = "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze); del atexit, gc"
 
 
 class CellFailed(Exception):
@@ -43,16 +45,10 @@ class OwnKernel(AsyncKernelManager):
 
     @property
     def kernel_spec(self) -> KernelSpec:
-        launch = [
-            sys.executable,
-            "-Xfrozen_modules=off",
-            "-m",
-            "ipykernel_launcher",
-            "-f",
-            "{connection_file}",
-        ]
+        launch = [sys.executable, "-Xfrozen_modules=off", "-m", "ipykernel_launcher"]
         quiet = ["--HistoryManager.enabled=False", "--log-level=CRITICAL"]
-        return KernelSpec(argv=[*launch, *quiet], language="python", display_name="Python 3")
+        argv = [*launch, "-f", "{connection_file}", *quiet, f"--IPKernelApp.code_to_run={_RARE_COLLECTION}"]
+        return KernelSpec(argv=argv, language="python", display_name="Python 3")
 
     def client(self, **settings: Any) -> Any:
         """papermill leaves its client open when the kernel is not its own, so remember it."""

@@ -193,8 +193,8 @@ def _difference(was: pd.DataFrame, now: pd.DataFrame, older: bool) -> str:
 
 def _same(was: pd.Series, now: pd.Series) -> bool:
     """Whether each cell has the same text, or is a number within the tolerance."""
-    numbers = (pd.to_numeric(cells, errors="coerce").astype(float) for cells in (was, now))
-    return bool(((was == now) | np.isclose(*numbers, rtol=1e-9, atol=_TOLERANCE)).all())
+    one, other = (pd.to_numeric(cells, errors="coerce").astype(float) for cells in (was, now))
+    return bool(((was == now) | np.isclose(one, other, rtol=1e-9, atol=_TOLERANCE)).all())
 
 
 def _outline(run: Run) -> tuple[str, list[tuple[str, str]]]:

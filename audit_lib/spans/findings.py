@@ -138,7 +138,7 @@ def conclude(report: FairnessReport, findings: list[Finding], params: Params) ->
 
 
 def _write(template: str, facts: object, report: FairnessReport, params: Params) -> Written:
-    words = {"detected": DETECTED_WORDS[params.match], "withheld": WITHHELD}
+    words: dict[str, Any] = {"detected": DETECTED_WORDS[params.match], "withheld": WITHHELD}
     words |= {"factor_words": FACTOR_WORDS, "like_words": LIKE_WORDS}
     phrases = {one.__name__: one for one in (the_group, the_groups, identifiers, percent, plural, points)}
     return write(template, facts, report=report, params=params, **words, **phrases)

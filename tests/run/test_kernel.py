@@ -23,7 +23,7 @@ def test_kernels_stay_apart_and_leave_nothing_behind(tmp_path, monkeypatch):
     first = notebook(tmp_path / "1.ipynb", "import os\nos.seen = seen = True")
     second = notebook(
         tmp_path / "05_write_findings.ipynb",
-        "import os, sys\nassert not hasattr(os, 'seen') and not {'seen', 'audit_lib'} & set(dir())",
+        "import os, sys\nassert not hasattr(os, 'seen') and not {'seen', 'audit_lib', 'gc'} & set(dir())",
         "import tempfile\ntempfile.mkstemp()\nos.kill(os.getpid(), 9)",
     )
     execute(first, tmp_path / "done.ipynb", {}, timeout=60, say=print)

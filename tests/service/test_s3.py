@@ -1,4 +1,5 @@
 import json
+import subprocess
 from pathlib import Path
 
 import pandas as pd
@@ -6,6 +7,8 @@ import pytest
 
 from tests.run.series import without_diagnosis
 from tests.service.client import bias_audit, needs_extra, serving
+from tests.service.processes import environment
+from tests.support import QUICK_RUN
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("registry and S3")]
 COLUMNS = ("--groups", "gender", "--decision", "prediction")
@@ -37,7 +40,8 @@ def test_run_reads_an_object_and_publishes(s3, tmp_path):
     keys = {"groups": "gender", "decision": "prediction", "label": "outcome", "model_card": "card.md"}
     keys["notebooks"] = str(without_diagnosis(tmp_path))
     params.write_text(json.dumps({"data": "s3://ml-data/fraud/parts/a.parquet", **keys}))
-    done = bias_audit("run", params, "--outputs", tmp_path / "runs", **s3)
+    command = [*QUICK_RUN, params, "--outputs", tmp_path / "runs"]
+    done = subprocess.run(command, env=environment(**s3), capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     folder = Path(done.stdout.splitlines()[-1])
     assert pd.read_csv(folder / "metrics" / "impact.csv")["ratio"].tolist() == [0.4, 1]

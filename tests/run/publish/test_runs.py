@@ -3,9 +3,7 @@
 import nbformat
 import pytest
 
-from audit_lib import InputError
-from audit_lib.run.runner import run_audit
-from tests.support import Params, file_hashes
+from tests.support import existing_run, file_hashes, main
 
 FINDINGS_ALONE = """
 import json, pathlib
@@ -16,16 +14,19 @@ pathlib.Path(run_folder, "findings.json").write_text(json.dumps(stored));
 
 
 @pytest.fixture
-def params(tmp_path):
+def run_it(tmp_path):
+    """Gives the exit status of a run with a model card."""
     cells = [nbformat.v4.new_code_cell(source) for source in ('run_folder = ""', FINDINGS_ALONE)]
     cells[0].metadata["tags"] = ["parameters"]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "01_only.ipynb")
-    return Params(data="synthetic", notebooks=str(tmp_path), model_card=str(tmp_path / "card.md"))
+    settings = [f"--set=notebooks={tmp_path}", f"--set=model_card={tmp_path / 'card.md'}"]
+    return lambda: main(["run", "--set=data=synthetic", *settings, "--outputs", str(tmp_path / "outputs")])
 
 
-def test_a_run_with_findings_but_no_tables_is_published(params, tmp_path, webhook):
+def test_a_run_with_findings_but_no_tables_is_published(run_it, tmp_path, webhook):
     (tmp_path / "card.md").write_text("# Model\n")
-    run = run_audit(params, tmp_path / "outputs")
+    assert run_it() == 0
+    run = existing_run(tmp_path / "outputs/latest")
     section = (run.folder / "model_card.md").read_text()
     assert "| critical | Names leak |" in section
     assert (tmp_path / "card.md").read_text() == f"# Model\n\n{section}"
@@ -34,8 +35,7 @@ def test_a_run_with_findings_but_no_tables_is_published(params, tmp_path, webhoo
     assert file_hashes(run.folder) == run.manifest["files"]
 
 
-def test_a_bad_card_stops_the_run_before_it_starts(params, tmp_path):
+def test_a_bad_card_stops_the_run_before_it_starts(run_it, tmp_path, capsys):
     (tmp_path / "card.md").write_text("<!-- bias-audit:start -->\n")
-    with pytest.raises(InputError, match="Correct the markers"):
-        run_audit(params, tmp_path / "outputs")
+    assert run_it() == 2 and "Correct the markers" in capsys.readouterr().err
     assert not (tmp_path / "outputs").exists()

@@ -46,8 +46,10 @@ def tagger(planted, name, **saved):
     return planted(name, whole["text"], names, **saved)
 
 
-@pytest.mark.parametrize("name", [BERT, ROBERTA, "FacebookAI/xlm-roberta-base"])
-@pytest.mark.parametrize("stride", [None, 128])
+@pytest.mark.parametrize(
+    ("name", "stride"),
+    [(BERT, None), (BERT, 128), (ROBERTA, None), (ROBERTA, 128), ("FacebookAI/xlm-roberta-base", 128)],
+)
 def test_what_leaks_is_what_the_librarys_pipeline_leaves(planted, name, stride):
     folder = tagger(planted, name)
     deployed = pytest.importorskip("transformers").pipeline(

@@ -1,0 +1,17 @@
+"""`bias-audit run` for tests that are about neither the kernels nor the probe's figure.
+
+The notebooks' cells run in this process, and the probe is a smaller forest.
+"""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).parents[1])
+    from tests.support import main, with_few_trees, without_kernels
+
+    with_few_trees(pytest.MonkeyPatch(), 30)
+    with without_kernels():
+        sys.exit(main(["run", *sys.argv[1:]]))
