@@ -22,7 +22,7 @@ from audit_lib.params.schema import Params
 from audit_lib.progress import tell
 from audit_lib.report.html import environment
 from audit_lib.spans.api import MEASURE_KEYS, model_source, report_with
-from audit_lib.spans.rates import METRICS, breaches, rate_row, worst_first
+from audit_lib.spans.rates import METRICS, failures, rate_row, worst_first
 from audit_lib.spans.report import FairnessReport
 from audit_lib.text import listed, percent, printable
 
@@ -73,7 +73,7 @@ def _params(arguments: argparse.Namespace) -> Params:
 
 
 def _text(report: FairnessReport) -> str:
-    found = breaches(report.comparisons)
+    found = failures(report.comparisons)
     flagged = set(zip(found["first_attribute"], found["worse_group"], strict=True))
     header = [f"{report.unit}s", "leakage", "95% interval", "recall", "over-redaction", "result"]
     tables = []

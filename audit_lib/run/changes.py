@@ -39,7 +39,7 @@ def changes(
     uncorrected; `result` is `unchanged` unless the move is significant after correcting for all rows.
     """
     rates = [_rates(audit) for audit in (before, after)]
-    table = _questions(before, after, params)
+    table = _compared(before, after, params)
     table = table[np.all([_keys(table, side).isin(own.index) for side in SIDES for own in rates], axis=0)]
     first, second = (_measured(table, own, params) for own in rates)
     if adjusted_gaps := _adjusted_in_both(before, after, params):
@@ -71,7 +71,7 @@ def changes(
     return table.iloc[order].replace(np.inf, np.nan).reset_index(drop=True)
 
 
-def _questions(before: Judged, after: Judged, params: CheckParams) -> pd.DataFrame:
+def _compared(before: Judged, after: Judged, params: CheckParams) -> pd.DataFrame:
     """The first audit's judged gaps and ratios, then any other pair of groups that fails in either.
 
     Both audits are measured on the same two groups, even where the reference has changed hands.

@@ -16,9 +16,11 @@ import yaml
 
 from audit_lib.data.engine import file_hash
 from audit_lib.errors import InputError, first_line
+from audit_lib.findings.names import Names
 from audit_lib.findings.record import SEVERITIES, Conclusion, Finding
 from audit_lib.findings.wording import amounts, interval
 from audit_lib.measure.verdicts import VERDICTS
+from audit_lib.params.sections import Waiver
 from audit_lib.report.html import Html, environment, page
 from audit_lib.run.tested import MEANING, SUBJECT, differing, tests_of
 from audit_lib.store.folder import Run, existing_run
@@ -35,7 +37,7 @@ _COMPARISONS = ("metrics/comparisons.csv", "metrics/further_comparisons.csv")
 _LEFT, _WIDTH, _TOP, _HEIGHT, _MOST_LABELS = 60, 570, 10, 110, 6
 
 
-class Question(NamedTuple):
+class GapKey(NamedTuple):
     """What a gap is of. `scope` is what is held equal, if anything."""
 
     attribute: str
@@ -74,7 +76,7 @@ class Record:
     manifest: dict[str, Any]
     params: dict[str, Any]
     conclusion: Conclusion
-    gaps: dict[Question, Gap]
+    gaps: dict[GapKey, Gap]
 
     @property
     def day(self) -> str:
@@ -131,7 +133,7 @@ class AuditHistory:
         )
 
     @property
-    def leading(self) -> list[Question]:
+    def leading(self) -> list[GapKey]:
         """The latest run's worst gap, then others that fail now or did, or else the next widest."""
         gaps = self.latest.gaps
         failed = {key for one in self.records for key, gap in one.gaps.items() if gap.standing == "breach"}
@@ -147,7 +149,7 @@ class AuditHistory:
         return [pairs[pair] for pair in dict.fromkeys(key.unordered for key in ordered)][:_LEADING]
 
     @property
-    def worst(self) -> Question | None:
+    def worst(self) -> GapKey | None:
         return next((key for key in self.leading if key in self.latest.gaps), None)
 
     @property
@@ -162,30 +164,23 @@ class AuditHistory:
         ]
         return [(record, changed) for record, changed in changes if changed]
 
-    def name_of(self, attribute: str, group: str = "") -> str:
-        """The words that the latest params give to a column, or to one of its groups."""
-        names = self.latest.params.get("names") or {}
-        own = names[attribute] if group and isinstance(names.get(attribute), dict) else {}
-        found = (names | own).get(group or attribute)
-        return found if isinstance(found, str) else group or attribute
-
-    def waivers(self) -> dict[str, dict[str, Any]]:
+    @property
+    def waivers(self) -> dict[str, Waiver]:
         """The latest run's waiver of each finding that still needs action."""
-        given = sorted(self.latest.params.get("waivers") or [], key=lambda one: str(one["expires"]))
         return {
-            name: waiver | {"expires": date.fromisoformat(str(waiver["expires"]))}
-            for waiver in given
+            name: waiver
+            for waiver in sorted(self.latest.run.params.waivers, key=lambda one: one.expires)
             for name, one in self.tracked.items()
-            if waiver["finding"] in one.finding.ids and one.state != "closed"
+            if waiver.finding in one.finding.ids and one.state != "closed"
         }
 
     def to_dict(self, today: date) -> dict[str, Any]:
-        waivers = self.waivers()
+        waivers = self.waivers
         findings = [
             {"id": one.finding.id, "state": one.state, "first_seen": one.first_seen, "due": one.due}
             | {key: getattr(one.finding, key) for key in ("title", "severity", "owner")}
             | {"overdue": _is_overdue(one, today)}
-            | {"waived_until": str(waivers[one.finding.id]["expires"]) if one.finding.id in waivers else None}
+            | {"waived_until": str(waivers[one.finding.id].expires) if one.finding.id in waivers else None}
             for one in self.findings
         ]
         return {
@@ -281,14 +276,14 @@ def _record(run: Run, manifest: dict[str, Any]) -> Record:
     return Record(run, manifest, params, load_conclusion(run), dict(_gaps(run)))
 
 
-def _gaps(run: Run) -> Iterator[tuple[Question, Gap]]:
+def _gaps(run: Run) -> Iterator[tuple[GapKey, Gap]]:
     """The judged gaps over everyone, raw and adjusted. The CSV files are the fastest to read them from."""
     for path in (run.folder / name for name in _COMPARISONS if (run.folder / name).exists()):
         with path.open(encoding="utf-8", newline="") as file:
             rows = [migrated_gap_row(row) for row in csv.DictReader(file) if row["kind"] == "gap"]
         for row in (row for row in rows if not row["segment"] and row.get("basis", "controls") == "controls"):
             if (gap := _gap(row)).standing in _URGENCY and not math.isnan(gap.value):
-                yield Question(*(unguarded(row.get(name, "")) for name in Question._fields)), gap
+                yield GapKey(*(unguarded(row.get(name, "")) for name in GapKey._fields)), gap
 
 
 def _gap(row: dict[str, str]) -> Gap:
@@ -315,11 +310,17 @@ def history_page(audits: list[AuditHistory], unread: list[Unread], today: date) 
     templates = environment().overlay(cache_size=0)
     templates.tests = templates.tests | {
         "overdue": lambda one: _is_overdue(one, today),
-        "expiring": lambda waiver: waiver["expires"] <= today + _EXPIRING,
+        "expiring": lambda waiver: waiver.expires <= today + _EXPIRING,
     }
     failed = {one.name: one for one in unread if one.name not in {audit.name for audit in audits}}
     body = templates.get_template("history.html").render(
-        audits=audits, unread=unread, failed=failed.values(), today=today, size=_gap_text, chart_of=_chart
+        audits=audits,
+        unread=unread,
+        failed=failed.values(),
+        today=today,
+        size=_gap_text,
+        chart_of=_chart,
+        Names=Names,
     )
     return page("Audit history", Html(body))
 
@@ -330,7 +331,7 @@ def _gap_text(gap: Gap) -> str:
     return "{} ({} to {})".format(*amounts(gap.value, gap.low, gap.high, signed=True))
 
 
-def _chart(audit: AuditHistory, key: Question) -> dict[str, Any]:
+def _chart(audit: AuditHistory, key: GapKey) -> dict[str, Any]:
     """The places of a gap's dots and intervals, run by run. A run that did not measure it leaves a space."""
     turned = key._replace(group=key.reference, reference=key.group)
     gaps = {}

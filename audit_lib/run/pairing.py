@@ -27,7 +27,7 @@ from audit_lib.store.datasets import audited_table, write_output_log
 from audit_lib.store.folder import Run
 
 _KEY, _SAME, _BEFORE, _AFTER = "__key", "__same", "__before", "__after"
-_BOXES = ["people", "selected", "tp", "fp", "fn", "tn"]
+_CONFUSION = ["people", "selected", "tp", "fp", "fn", "tn"]
 # By truth, attribute, group and metric: the rate's sampling variance in each audit, and their covariance.
 Moments = dict[tuple[str, ...], np.ndarray]
 
@@ -112,7 +112,7 @@ def _reproduces(counts: Counts, run: Run) -> bool:
             return False
         both = saved[saved["attribute"].isin(mine["attribute"])].set_index(["attribute", "group"])
         mine = mine.set_index(["attribute", "group"]).reindex(both.index)
-        columns = both.columns.intersection(mine.columns).intersection(_BOXES)
+        columns = both.columns.intersection(mine.columns).intersection(_CONFUSION)
         if not (pd.isna(both[columns]) | (both[columns] == mine[columns])).all(axis=None):
             return False
     return True
@@ -121,8 +121,8 @@ def _reproduces(counts: Counts, run: Run) -> bool:
 def paired_moments(counts: Counts, params: CheckParams) -> Moments:
     """From counts of the same people, whose `facts` hold `decision` and the later `decision_after`.
 
-    Each person's pull on a rate is summed within their cluster. One imaginary change of decision each way
-    is added, so that a few changed decisions never look certain.
+    Each person's influence on a rate is summed within their cluster. One imaginary change of decision each
+    way is added, so that a few changed decisions never look certain.
     """
     facts = {name: column.to_numpy() for name, column in counts.facts.items()}
     moments: Moments = {}
@@ -138,22 +138,22 @@ def paired_moments(counts: Counts, params: CheckParams) -> Moments:
 
 def _rate_moments(runs: list[tuple[np.ndarray, np.ndarray]], group: np.ndarray, facts: dict) -> np.ndarray:
     """`runs` holds, before and after, what each row adds to a metric's numerator and its denominator."""
-    people, pulls, totals = facts["n"].astype(float), [], [below for _, below in runs]
+    people, influences, totals = facts["n"].astype(float), [], [below for _, below in runs]
     for above, below in runs:
         total = np.bincount(group, people * below)
         rate = share(np.bincount(group, people * above), total)
-        pulls.append(share(above - rate[group] * below, total[group]))
+        influences.append(share(above - rate[group] * below, total[group]))
     if "cluster" in facts:
         width = int(facts["cluster"].max()) + 1
         units, unit = np.unique(group.astype(np.int64) * width + facts["cluster"], return_inverse=True)
-        pulls = [np.bincount(unit, people * pull) for pull in pulls]
+        influences = [np.bincount(unit, people * influence) for influence in influences]
         totals = [np.bincount(unit, people * size) for size in totals]
         group, people = units // width, np.ones(len(units))
     variances = []
-    for pull, size in zip(pulls, totals, strict=True):
-        usual_pull = share(np.bincount(group, people * size**2), np.bincount(group, people * size) ** 2)
-        variances.append(np.bincount(group, people * pull**2) + usual_pull**2)
-    return np.column_stack([*variances, np.bincount(group, people * pulls[0] * pulls[1])])
+    for influence, size in zip(influences, totals, strict=True):
+        usual = share(np.bincount(group, people * size**2), np.bincount(group, people * size) ** 2)
+        variances.append(np.bincount(group, people * influence**2) + usual**2)
+    return np.column_stack([*variances, np.bincount(group, people * influences[0] * influences[1])])
 
 
 def _span_moments(before: Run, after: Run) -> Moments:

@@ -144,7 +144,7 @@ def is_stated(params: CheckParams) -> bool:
     return "adverse" in params.model_fields_set
 
 
-def naming_nobody(audit: Audit, conclusion: Conclusion) -> tuple[Audit, Conclusion]:
+def without_direction(audit: Audit, conclusion: Conclusion) -> tuple[Audit, Conclusion]:
     """The same figures, severities and verdict, in words that say only where the groups differ."""
     audit = replace(audit, favourable=sentences(audit.favourable, _ASSUMED))
     findings = [

@@ -29,7 +29,7 @@ from audit_lib.report.records.definition import Sources
 from audit_lib.report.records.pages import file_records
 from audit_lib.report.tables import comparison_row, comparisons_table, group_tables
 from audit_lib.run.publish import INCIDENT_FILE, save_card_and_incident
-from audit_lib.service.answer import answer, exceeding, is_stated, naming_nobody
+from audit_lib.service.answer import answer, exceeding, is_stated, without_direction
 from audit_lib.service.request import Allowed, in_request_words, without_cells
 from audit_lib.store.folder import Run, create_run, finish, read_json, write_json
 from audit_lib.store.migration import migrated_evaluation
@@ -45,7 +45,7 @@ def evaluate(params: Params, allowed: Allowed, outputs: Path, manifest: Mapping[
     audit, table = _measured(params, allowed)
     conclusion, data_sha256 = _concluded(audit, params), fingerprint(table)
     if not is_stated(params):
-        audit, conclusion = naming_nobody(audit, conclusion)
+        audit, conclusion = without_direction(audit, conclusion)
     run = create_run(params, outputs)
     try:
         run.update_manifest(engine=ENGINE, evaluated=datetime.now(UTC).isoformat(), **manifest)

@@ -55,7 +55,9 @@ def outcome_counts(coverage: Coverage, attributes: Iterable[str]) -> pd.DataFram
     return pd.DataFrame(rows, columns=["attribute", "group", *OUTCOMES])
 
 
-def lone_leaks(coverage: Coverage, rates: pd.DataFrame, found: pd.DataFrame, params: Params) -> Iterator[str]:
+def concentrated_leaks(
+    coverage: Coverage, rates: pd.DataFrame, found: pd.DataFrame, params: Params
+) -> Iterator[str]:
     """Say so wherever the group that leaks most, or most of what it leaks, is one identifier or document."""
     for attribute, rows in rates.groupby("attribute", sort=False):
         if len(rows) < 2 or not (worst := next(rows.nlargest(1, "value").itertuples())).value:

@@ -27,7 +27,7 @@ from audit_lib.report.plots.figure import (
 )
 from audit_lib.report.plots.rates import RATE_COLUMNS, plot_rates, rate_axis
 from audit_lib.spans.coverage import OUTCOMES
-from audit_lib.spans.rates import breaches, leading_failures, testable, with_owners
+from audit_lib.spans.rates import failures, leading_failures, testable, with_owners
 from audit_lib.spans.report import FairnessReport
 
 _KINDS = {"length": "{} characters", "letters": "{} letters"}
@@ -128,7 +128,7 @@ def _plot(finding: Finding, report: FairnessReport, params: Params) -> Plot:
     if finding.kind == "gap":
         leading = leading_failures(report.comparisons)
         label = text_of(leading[leading["first_attribute"] == finding.attribute], "label").iat[0]
-    rates, found = own(with_owners(report.rates), label), own(breaches(report.comparisons), label)
+    rates, found = own(with_owners(report.rates), label), own(failures(report.comparisons), label)
     rates = rates.assign(group=rates["first_group"], flagged=rates["first_group"].isin(found["worse_group"]))
     plot = plot_rates(testable(rates), params)
     if plot and finding.kind == "ceiling":

@@ -20,7 +20,7 @@ from audit_lib.spans.diagnosis import FACTOR_WORDS, LIKE_WORDS
 from audit_lib.spans.rates import (
     LEAKAGE,
     RECALL,
-    breaches,
+    failures,
     failures_by_finding,
     identifiers,
     rate_row,
@@ -168,7 +168,7 @@ def the_groups(names: list[str]) -> str:
 
 def _gap(rows: list[Any], report: FairnessReport, like: pd.DataFrame, params: Params) -> Finding:
     """It is critical as for decisions: by a ratio of the favourable rate, here recall, under that limit."""
-    lead, found = rows[0], breaches(report.comparisons)
+    lead, found = rows[0], failures(report.comparisons)
     attribute, group = lead.first_attribute, lead.worse_group
     tests = like[(like["attribute"] == attribute) & (like["group"] == group)]
     measure = (lead.attribute, lead.metric, identifiers(lead))
@@ -298,7 +298,7 @@ def _missing(report: FairnessReport, params: Params) -> Iterator[Finding]:
 def _few_cases(report: FairnessReport, attribute: str, params: Params) -> Iterator[Finding]:
     gaps = report.data_gaps[report.data_gaps["attribute"] == attribute]
     present, names = set(worst_first(report.rates, attribute)["group"]), gaps["group"].tolist()
-    found = breaches(report.comparisons).query("first_attribute == @attribute")
+    found = failures(report.comparisons).query("first_attribute == @attribute")
     facts = FewCasesFacts(
         attribute=attribute,
         groups=names,

@@ -17,13 +17,13 @@ from audit_lib.measure.verdicts import DO_NOT_DEPLOY, attribute_verdicts, compar
 from audit_lib.measure.views import RATE_FIGURES
 from audit_lib.params.schema import Params
 from audit_lib.spans.coverage import Coverage
-from audit_lib.spans.diagnosis import factors, lone_leaks, outcome_counts
+from audit_lib.spans.diagnosis import concentrated_leaks, factors, outcome_counts
 from audit_lib.spans.findings import data_findings
 from audit_lib.spans.rates import (
     LEAKAGE,
     RECALL,
-    breaches,
     exact_leakage,
+    failures,
     overall_sums,
     sums_by,
     testable,
@@ -70,7 +70,7 @@ def assemble(
         factor_rates=_rated(by_kind, ["factor", "category", "metric"], params),
         leaks=coverage.leaks,
         doubts=doubts,
-        cautions=list(lone_leaks(coverage, groups, breaches(judged), params)),
+        cautions=list(concentrated_leaks(coverage, groups, failures(judged), params)),
         unit="independent case" if len(coverage.spans.filter(like="cluster_").columns) else "document",
     )
     today = datetime.now(UTC).date()

@@ -156,13 +156,14 @@ def exact_leakage(rates: pd.DataFrame, attribute: str) -> dict[str, Fraction]:
     return {str(row.group): Fraction(int(row.numerator), int(row.denominator)) for row in tuples(rows)}
 
 
-def breaches(comparisons: pd.DataFrame) -> pd.DataFrame:
+def failures(comparisons: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons that exceed their limit and are statistically significant."""
     return comparisons[comparisons["standing"] == "breach"]
 
 
 def leading_failures(comparisons: pd.DataFrame) -> pd.DataFrame:
     """The first failure, by rank, of each group that fares worse."""
-    return breaches(comparisons).sort_values("rank").drop_duplicates(["first_attribute", "worse_group"])
+    return failures(comparisons).sort_values("rank").drop_duplicates(["first_attribute", "worse_group"])
 
 
 def failures_by_finding(comparisons: pd.DataFrame, rates: pd.DataFrame) -> dict[str, list[Any]]:

@@ -89,13 +89,13 @@ def decided_params(table: Table, params: Params) -> Params:
     if DECISION not in table.schema:
         key = "amount" if params.measured.kind == "amount" else "score"
         return params.model_copy(update={key: SCORE}) if SCORE in table.schema else params
-    uncut = dict.fromkeys(("threshold", "top_k", "top_share"))
+    unused = dict.fromkeys(("threshold", "top_k", "top_share"))
     made: dict[str, Any] = {
         "decision": DECISION,
         "decision_positive": [],
         "score": SCORE if SCORE in table.schema else None,
     }
-    return params.model_copy(update=uncut | made)
+    return params.model_copy(update=unused | made)
 
 
 def known_groups(run: Run) -> dict[str, list[str]]:
@@ -108,7 +108,7 @@ def sample_of(
 ) -> Rows:
     """A seeded, stratified sample of one of the run's tables, with groups named as in the whole."""
     params = decided_params(table, run.params)
-    cut = run.facts("model").get("threshold") if params.score and not params.decision else None
+    threshold = run.facts("model").get("threshold") if params.score and not params.decision else None
     return draw_rows(
         table,
         params,
@@ -117,7 +117,7 @@ def sample_of(
         seed=params.seed,
         fields=fields or [],
         as_stored=as_stored,
-        threshold=cut,
+        threshold=threshold,
     )
 
 

@@ -77,7 +77,7 @@ def test_the_same_two_groups_are_compared_when_the_reference_changes_hands():
     )
 
 
-def test_thin_groups_get_no_figures_and_a_rate_of_zero_gets_a_result():
+def test_small_groups_get_no_figures_and_a_rate_of_zero_gets_a_result():
     first, second = (
         audit_of(a=(100, 200), b=(0, 100), c=(1, 9)),
         audit_of(a=(100, 200), b=(48, 100), c=(9, 9)),

@@ -124,7 +124,7 @@ def few_names(**groups):
         ({"a": (29, 0), "b": (29, 0)}, "cannot_say"),
     ],
 )
-def test_few_names_can_show_a_plain_leak_and_cannot_clear(groups, verdict):
+def test_few_names_can_show_a_plain_leak_and_cannot_pass(groups, verdict):
     report = fairness_report(*few_names(**groups), max_disparity=0.2)
     assert report.verdict == verdict
     assert set(report.comparisons.query("standing == 'breach'")["worse_group"]) <= {"a"}

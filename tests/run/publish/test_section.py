@@ -38,7 +38,7 @@ def test_plain_names_stay_readable_and_addresses_do_not_link():
     assert escaped("www.a.test http://a.test @all") == r"www\.a.test http\://a.test \@all"
 
 
-def test_figures_are_right_and_a_thin_group_has_none(audit_of):
+def test_figures_are_right_and_a_small_group_has_none(audit_of):
     audit = audit_of({"m": (300, 500), "f": (150, 500), "x": (1, 9), "y": (13, 30)})
     section = card_section(ABOUT, CONCLUSION, audit, Names())
     # Katz's interval for 150/500 over 300/500 is 0.430 to 0.582, which the score interval nears.
