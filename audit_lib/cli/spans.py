@@ -8,13 +8,21 @@ import pandas as pd
 
 from audit_lib.cli.terminal import add_flags, first_rows, given_flags
 from audit_lib.errors import InputError
-from audit_lib.findings.wording import HIDDEN, INSUFFICIENT, Rate, count_of, is_hidden, rate_interval
+from audit_lib.findings.wording import (
+    HIDDEN,
+    INSUFFICIENT,
+    STANDINGS,
+    Rate,
+    count_of,
+    is_hidden,
+    rate_interval,
+)
 from audit_lib.params.files import is_yaml, load_params, validated
 from audit_lib.params.schema import Params
 from audit_lib.progress import tell
 from audit_lib.report.html import environment
 from audit_lib.spans.api import MEASURE_KEYS, model_source, report_with
-from audit_lib.spans.rates import METRICS, breaches, rate_row, worst_first
+from audit_lib.spans.rates import METRICS, failures, rate_row, worst_first
 from audit_lib.spans.report import FairnessReport
 from audit_lib.text import listed, percent, printable
 
@@ -65,7 +73,7 @@ def _params(arguments: argparse.Namespace) -> Params:
 
 
 def _text(report: FairnessReport) -> str:
-    found = breaches(report.comparisons)
+    found = failures(report.comparisons)
     flagged = set(zip(found["first_attribute"], found["worse_group"], strict=True))
     header = [f"{report.unit}s", "leakage", "95% interval", "recall", "over-redaction", "result"]
     tables = []
@@ -78,7 +86,7 @@ def _text(report: FairnessReport) -> str:
 
 
 def _line(rates: pd.DataFrame, row: Any, flagged: bool) -> list[str]:
-    result = "BREACH" if flagged else INSUFFICIENT if row.insufficient else ""
+    result = STANDINGS["breach"][0] if flagged else INSUFFICIENT if row.insufficient else ""
     if is_hidden(row):
         return [row.group, "", HIDDEN, "", "", "", result]
     leakage, recall, other = (_figure(rate_row(rates, row.attribute, row.group, name)) for name in METRICS)

@@ -16,20 +16,28 @@ import yaml
 
 from audit_lib.data.engine import file_hash
 from audit_lib.errors import InputError, first_line
+from audit_lib.findings.names import Names
 from audit_lib.findings.record import SEVERITIES, Conclusion, Finding
+from audit_lib.findings.wording import amounts, interval
 from audit_lib.measure.verdicts import VERDICTS
+from audit_lib.params.sections import Waiver
+from audit_lib.report.html import Html, environment, page
 from audit_lib.run.tested import MEANING, SUBJECT, differing, tests_of
 from audit_lib.store.folder import Run, existing_run
+from audit_lib.store.migration import migrated_gap_row
 from audit_lib.store.results import load_conclusion
 from audit_lib.store.tables import unguarded
+from audit_lib.text import points
 
-EXPIRING = timedelta(days=30)
+_EXPIRING = timedelta(days=30)
 _LEADING = 3
 _URGENCY = ("breach", "small_group", "unconfirmed", "unsettled", "settled")
 _COMPARISONS = ("metrics/comparisons.csv", "metrics/further_comparisons.csv")
+# The area of a chart that holds its dots, and how many runs are named under it.
+_LEFT, _WIDTH, _TOP, _HEIGHT, _MOST_LABELS = 60, 570, 10, 110, 6
 
 
-class Question(NamedTuple):
+class GapKey(NamedTuple):
     """What a gap is of. `scope` is what is held equal, if anything."""
 
     attribute: str
@@ -46,7 +54,10 @@ class Question(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """The group minus the reference. `excess` is its size as a multiple of its limit."""
+    """The group minus the reference. `excess` is its size as a multiple of its limit.
+
+    `limit` is in the unit of `value`. It is missing where the limit is on a ratio.
+    """
 
     value: float
     low: float
@@ -54,6 +65,7 @@ class Gap(NamedTuple):
     scale: str
     standing: str
     excess: float
+    limit: float
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,7 @@ class Record:
     manifest: dict[str, Any]
     params: dict[str, Any]
     conclusion: Conclusion
-    gaps: dict[Question, Gap]
+    gaps: dict[GapKey, Gap]
 
     @property
     def day(self) -> str:
@@ -121,7 +133,7 @@ class AuditHistory:
         )
 
     @property
-    def leading(self) -> list[Question]:
+    def leading(self) -> list[GapKey]:
         """The latest run's worst gap, then others that fail now or did, or else the next widest."""
         gaps = self.latest.gaps
         failed = {key for one in self.records for key, gap in one.gaps.items() if gap.standing == "breach"}
@@ -137,7 +149,7 @@ class AuditHistory:
         return [pairs[pair] for pair in dict.fromkeys(key.unordered for key in ordered)][:_LEADING]
 
     @property
-    def worst(self) -> Question | None:
+    def worst(self) -> GapKey | None:
         return next((key for key in self.leading if key in self.latest.gaps), None)
 
     @property
@@ -152,30 +164,23 @@ class AuditHistory:
         ]
         return [(record, changed) for record, changed in changes if changed]
 
-    def name_of(self, attribute: str, group: str = "") -> str:
-        """The words that the latest params give to a column, or to one of its groups."""
-        names = self.latest.params.get("names") or {}
-        own = names[attribute] if group and isinstance(names.get(attribute), dict) else {}
-        found = (names | own).get(group or attribute)
-        return found if isinstance(found, str) else group or attribute
-
-    def waivers(self) -> dict[str, dict[str, Any]]:
+    @property
+    def waivers(self) -> dict[str, Waiver]:
         """The latest run's waiver of each finding that still needs action."""
-        given = sorted(self.latest.params.get("waivers") or [], key=lambda one: str(one["expires"]))
         return {
-            name: waiver | {"expires": date.fromisoformat(str(waiver["expires"]))}
-            for waiver in given
+            name: waiver
+            for waiver in sorted(self.latest.run.params.waivers, key=lambda one: one.expires)
             for name, one in self.tracked.items()
-            if waiver["finding"] in one.finding.ids and one.state != "closed"
+            if waiver.finding in one.finding.ids and one.state != "closed"
         }
 
     def to_dict(self, today: date) -> dict[str, Any]:
-        waivers = self.waivers()
+        waivers = self.waivers
         findings = [
             {"id": one.finding.id, "state": one.state, "first_seen": one.first_seen, "due": one.due}
             | {key: getattr(one.finding, key) for key in ("title", "severity", "owner")}
-            | {"overdue": is_overdue(one, today)}
-            | {"waived_until": str(waivers[one.finding.id]["expires"]) if one.finding.id in waivers else None}
+            | {"overdue": _is_overdue(one, today)}
+            | {"waived_until": str(waivers[one.finding.id].expires) if one.finding.id in waivers else None}
             for one in self.findings
         ]
         return {
@@ -195,7 +200,7 @@ def _known(gap: Gap) -> dict[str, float]:
     }
 
 
-def is_overdue(one: Tracked, today: date) -> bool:
+def _is_overdue(one: Tracked, today: date) -> bool:
     return one.state != "closed" and "" < one.due < str(today)
 
 
@@ -265,34 +270,29 @@ def _record(run: Run, manifest: dict[str, Any]) -> Record:
             not path.exists() or file_hash(path) != digest
         ):
             raise InputError(f"{name} is missing, or has changed since the run.")
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # Faster, where it is built.
     params = yaml.load((run.folder / "params.yaml").read_bytes(), loader)
     date.fromisoformat(manifest["started"][:10])
     return Record(run, manifest, params, load_conclusion(run), dict(_gaps(run)))
 
 
-def _gaps(run: Run) -> Iterator[tuple[Question, Gap]]:
-    """The judged gaps over everyone, raw and adjusted. Every format has them in these CSV files."""
+def _gaps(run: Run) -> Iterator[tuple[GapKey, Gap]]:
+    """The judged gaps over everyone, raw and adjusted. The CSV files are the fastest to read them from."""
     for path in (run.folder / name for name in _COMPARISONS if (run.folder / name).exists()):
         with path.open(encoding="utf-8", newline="") as file:
-            rows = [row for row in csv.DictReader(file) if row["kind"] == "gap" and not row.get("segment")]
-        for row in (row for row in rows if row.get("basis", "controls") == "controls"):
-            key = Question(*(unguarded(row.get(name, "")) for name in Question._fields))
+            rows = [migrated_gap_row(row) for row in csv.DictReader(file) if row["kind"] == "gap"]
+        for row in (row for row in rows if not row["segment"] and row.get("basis", "controls") == "controls"):
             if (gap := _gap(row)).standing in _URGENCY and not math.isnan(gap.value):
-                yield key._replace(truth=key.truth or "label"), gap
+                yield GapKey(*(unguarded(row.get(name, "")) for name in GapKey._fields)), gap
 
 
 def _gap(row: dict[str, str]) -> Gap:
-    """Format 1 had only gaps between shares, and each under one of two names."""
-
-    def figure(*names: str) -> float:
-        return float(next(row[name] for name in names if name in row) or "nan")
-
-    size, scale = abs(figure("value", "difference")), row.get("scale", "share")
-    size = max(size, 1 / size) if scale == "size" and size else size
-    ends = figure("difference", "value"), figure("difference_low", "low"), figure("difference_high", "high")
-    standing = row.get("standing", {"fail": "unconfirmed", "pass": "settled"}.get(row["status"], ""))
-    return Gap(*ends, scale, standing, size / max(figure("limit"), 1e-9))
+    names = ("difference", "difference_low", "difference_high", "value", "limit")
+    difference, low, high, size, limit = (float(row[name] or "nan") for name in names)
+    # An amount's `value` and limit are in standard deviations, and its difference in its own unit.
+    unit = {"share": 1, "amount": difference / size if size else math.nan}.get(row["scale"], math.nan)
+    size = max(size, 1 / size) if row["scale"] == "size" and size else abs(size)
+    return Gap(difference, low, high, row["scale"], row["standing"], size / max(limit, 1e-9), limit * unit)
 
 
 def earlier_due_dates(outputs: Path, name: str) -> dict[str, str]:
@@ -302,4 +302,77 @@ def earlier_due_dates(outputs: Path, name: str) -> dict[str, str]:
         for audit in read_history(outputs, name)[0]
         for key, one in audit.tracked.items()
         if one.state != "closed" and one.due
+    }
+
+
+def history_page(audits: list[AuditHistory], unread: list[Unread], today: date) -> str:
+    """One offline page. Its charts are SVG, so many cost little."""
+    templates = environment().overlay(cache_size=0)
+    templates.tests = templates.tests | {
+        "overdue": lambda one: _is_overdue(one, today),
+        "expiring": lambda waiver: waiver.expires <= today + _EXPIRING,
+    }
+    failed = {one.name: one for one in unread if one.name not in {audit.name for audit in audits}}
+    body = templates.get_template("history.html").render(
+        audits=audits,
+        unread=unread,
+        failed=failed.values(),
+        today=today,
+        size=_gap_text,
+        chart_of=_chart,
+        Names=Names,
+    )
+    return page("Audit history", Html(body))
+
+
+def _gap_text(gap: Gap) -> str:
+    if gap.scale == "share":
+        return f"{points(gap.value, signed=True)} points ({interval(gap.low, gap.high, signed=True)})"
+    return "{} ({} to {})".format(*amounts(gap.value, gap.low, gap.high, signed=True))
+
+
+def _chart(audit: AuditHistory, key: GapKey) -> dict[str, Any]:
+    """The places of a gap's dots and intervals, run by run. A run that did not measure it leaves a space."""
+    turned = key._replace(group=key.reference, reference=key.group)
+    gaps = {}
+    for at, record in enumerate(audit.records):
+        if gap := record.gaps.get(key):
+            gaps[at] = gap
+        elif gap := record.gaps.get(turned):  # The largest group, which is the reference, has changed.
+            gaps[at] = gap._replace(value=-gap.value, low=-gap.high, high=-gap.low)
+    figures = [end for gap in gaps.values() for end in gap[:3] if math.isfinite(end)]
+    # The latest limit is drawn on each side of zero that an interval reaches.
+    limit = [*gaps.values()][-1].limit
+    limits = {math.copysign(limit, end) for end in figures if end and math.isfinite(limit)}
+    ends = [0, *figures, *limits]
+    least, most, scale = min(ends), max(ends), next(iter(gaps.values())).scale
+
+    def x(at: float) -> float:
+        return round(_LEFT + _WIDTH * (at + 0.5) / len(audit.records), 1)
+
+    def y(value: float) -> float:
+        return round(_TOP + _HEIGHT * (most - min(max(value, least), most)) / (most - least or 1), 1)
+
+    labels = [(one.params.get("publication") or {}).get("data_period") or one.day for one in audit.records]
+    ticks = [0, *(end for end in (least, most) if abs(y(end) - y(0)) > 12)]
+    broken = {record.run.folder for record, _ in audit.breaks}
+    return {
+        "scale": scale,
+        "points": [
+            {
+                "day": labels[at],
+                "gap": gap,
+                "x": x(at),
+                "y": y(gap.value),
+                "low": y(gap.low),
+                "high": y(gap.high),
+            }
+            for at, gap in gaps.items()
+        ],
+        "limits": sorted(map(y, limits)),
+        "ticks": [(y(one), points(one) if scale == "share" else amounts(one)[0]) for one in ticks],
+        "labels": [
+            (x(at), labels[at]) for at in range(len(labels) - 1, -1, -math.ceil(len(labels) / _MOST_LABELS))
+        ],
+        "breaks": [x(at - 0.5) for at, record in enumerate(audit.records) if record.run.folder in broken],
     }

@@ -1,5 +1,6 @@
 """Gold spans as sums for the shared statistics, and ways to pick rows from the rates and gaps."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from audit_lib.measure.groups import FEWEST_TESTED, Partition
 from audit_lib.measure.harms import worse_first
-from audit_lib.measure.sums import Columns, Sizer, long_form, named_cells, stacked, tally
+from audit_lib.measure.sums import Columns, Sizer, long_form, named_cells, stacked, tally, tuples
 from audit_lib.measure.variance import cautious_sizes, crossed_variance
 from audit_lib.spans.coverage import Coverage, partition
 
@@ -149,13 +150,20 @@ def rate_row(rates: pd.DataFrame, attribute: str, group: str, metric: str) -> An
     return next(rows.itertuples())
 
 
-def breaches(comparisons: pd.DataFrame) -> pd.DataFrame:
+def exact_leakage(rates: pd.DataFrame, attribute: str) -> dict[str, Fraction]:
+    """By group, so that a rate on its limit is never taken to be over it."""
+    rows = rates[(rates["attribute"] == attribute) & (rates["metric"] == LEAKAGE)]
+    return {str(row.group): Fraction(int(row.numerator), int(row.denominator)) for row in tuples(rows)}
+
+
+def failures(comparisons: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons that exceed their limit and are statistically significant."""
     return comparisons[comparisons["standing"] == "breach"]
 
 
 def leading_failures(comparisons: pd.DataFrame) -> pd.DataFrame:
     """The first failure, by rank, of each group that fares worse."""
-    return breaches(comparisons).sort_values("rank").drop_duplicates(["first_attribute", "worse_group"])
+    return failures(comparisons).sort_values("rank").drop_duplicates(["first_attribute", "worse_group"])
 
 
 def failures_by_finding(comparisons: pd.DataFrame, rates: pd.DataFrame) -> dict[str, list[Any]]:
