@@ -14,7 +14,7 @@ from audit_lib.measure.verdicts import compare
 from audit_lib.params.schema import Params
 from audit_lib.spans.coverage import cover
 from audit_lib.spans.models import predict
-from audit_lib.spans.rates import breaches, span_sums
+from audit_lib.spans.rates import failures, span_sums
 from audit_lib.spans.suite import golden_documents, read_suite
 
 WEAK = "Yoruba"
@@ -76,7 +76,7 @@ def alarmed(masks: dict, gold: list[dict], cluster: str | None) -> bool:
     params = Params(gold="suite", cluster=cluster)
     suite = read_suite(gold, params)
     sums = span_sums(cover(suite, predict(masks, suite, params), params))
-    return not breaches(compare(group_rates(sums, params), params)).empty
+    return not failures(compare(group_rates(sums, params), params)).empty
 
 
 def repeats(seeds: int) -> None:
@@ -134,7 +134,7 @@ def alarms(seeds: int) -> None:
             saved = masks(documents, lambda group: weak if group == WEAK else usual, random.Random(seed))  # noqa: B023
             # Past 60 a group the names repeat, but here each document fails on its own.
             report = fairness_report(saved, documents, cluster="document" if size > 60 else None)
-            found = set(breaches(report.comparisons)["worse_group"])
+            found = set(failures(report.comparisons)["worse_group"])
             planted = {WEAK} if weak > usual else set()
             named += bool(found & planted)
             another += bool(found - planted)

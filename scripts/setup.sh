@@ -7,9 +7,9 @@ name=${1:-base}
 venv=$root/.venv
 python=$venv/bin/python
 stamp=$venv/installed-$name
-wanted="$root $(cat "$root/requirements/$name.txt" "$root/pyproject.toml" | cksum)"
+wanted() { echo "$root $(cat "$root/requirements/$1.txt" "$root/pyproject.toml" | cksum)"; }
 
-ready() { [ -x "$python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; }
+ready() { [ -x "$python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$(wanted "$name")" ]; }
 ready && exit 0
 
 if [ -z "${BIAS_AUDIT_SETUP_LOCKED:-}" ]; then
@@ -41,4 +41,8 @@ if ! { "$python" -m pip install --quiet --disable-pip-version-check uv &&
   "$python" -m pip install --quiet --disable-pip-version-check -r "requirements/$name.txt" -e . >&2
 fi
 "$python" -m compileall -q audit_lib >/dev/null || true
-echo "$wanted" >"$stamp"
+# Each lock holds the ones before it.
+for held in base test ci; do
+  wanted "$held" >"$venv/installed-$held"
+  [ "$held" != "$name" ] || break
+done

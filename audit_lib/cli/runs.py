@@ -22,8 +22,7 @@ from audit_lib.run.compare import (
     comparison_page,
 )
 from audit_lib.run.gate import add_to_ci_page, gate_lines, judge_run, run_summary
-from audit_lib.run.history import read_history
-from audit_lib.run.history_page import history_page
+from audit_lib.run.history import history_page, read_history
 from audit_lib.run.publish import (
     WEBHOOK_VARIABLE,
     critical_counts,

@@ -32,6 +32,7 @@ from audit_lib.measure.intervals import share
 from audit_lib.model.load import write_pickle
 from audit_lib.model.refit import RepairedModel, RepairedRegressor
 from audit_lib.model.scoring import DEFAULT_THRESHOLD
+from audit_lib.privacy.protect import without_hidden_ratios
 from audit_lib.progress import ticking
 
 MODEL_FILE, RECIPE_FILE = "repaired_model.pkl", "repair_recipe.json"
@@ -165,15 +166,10 @@ def try_repairs(
             verdicts[-1] |= {"pick": pick, "saved": f"data/{_save(trial)}"}
     nothing = dict.fromkeys(("attribute_aware", "treats_cause", "finalist"), False) | {"result": "not tried"}
     verdicts += [about | nothing | {"repair": one.name, "remark": one.reason} for one in untried]
-    repairs, table = sample.shareable("repairs", effects), pd.DataFrame(verdicts)
-    if "hidden" in repairs:
-        # Under `hide_counts_under`, a ratio would give away the rates that the other table hides.
-        hidden = repairs.loc[repairs["hidden"] & (repairs["measure"] == "selection_gap"), "repair"]
-        table.loc[table["repair"].isin(hidden), table.columns.intersection(["ratio", "ratio_change"])] = (
-            np.nan
-        )
-        table = table.round(3)
-    return repairs, sample.shareable("repair_verdicts", table)
+    repairs = sample.shareable("repairs", effects)
+    return repairs, sample.shareable(
+        "repair_verdicts", without_hidden_ratios(pd.DataFrame(verdicts), repairs)
+    )
 
 
 def _leaking(importance: pd.DataFrame, attribute: str) -> list[str]:

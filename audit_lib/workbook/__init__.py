@@ -12,7 +12,7 @@ from audit_lib.explain.profile import score_bands
 from audit_lib.findings.record import analyst_finding, annotate
 from audit_lib.report.html import say
 from audit_lib.run.session import close_run
-from audit_lib.spans.saved import load_coverage
+from audit_lib.spans.coverage import load_coverage
 from audit_lib.workbook.checking import (
     beside_rates,
     bootstrap,

@@ -28,8 +28,7 @@ from audit_lib.report.html import paragraphs
 from audit_lib.spans import measuring as spans
 from audit_lib.spans.coverage import Coverage
 from audit_lib.spans.rates import span_sums
-from audit_lib.spans.report import FairnessReport
-from audit_lib.spans.saved import save_report
+from audit_lib.spans.report import FairnessReport, save_report
 from audit_lib.store import results
 from audit_lib.store.datasets import audited_table
 from audit_lib.store.folder import Run
@@ -252,7 +251,7 @@ def save_audit(
     doubts = [] if _judged(gaps) == _judged(full) else [_edited(rates, unedited)]
     run.update_manifest(edited=[*doubts, *(cells.doubts if isinstance(cells, Counts) else ())])
     if isinstance(cells, Coverage):
-        report = spans.hide_span_counts(spans.assemble(cells, rates, gaps, params, doubts), params)
+        report = hide_small_counts(spans.assemble(cells, rates, gaps, params, doubts), params)
         save_report(run, report)
         return replace(report, data_gaps=named(report.data_gaps, "data_gaps"))
     if "rounded" in unedited and not doubts:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from audit_lib.findings.record import Finding, finalised
-from audit_lib.spans.saved import load_report
+from audit_lib.spans.report import load_report
 from audit_lib.store.folder import Run
 from audit_lib.store.results import load_audit, load_diagnosis, save_conclusion
 from audit_lib.workbook.own_checks import with_added_findings

@@ -21,12 +21,12 @@ from audit_lib.report.plots.rates import plot_distributions
 from audit_lib.report.plots.scores import plot_thresholds
 from audit_lib.report.records.definition import Sources, coverage_table, load_frameworks
 from audit_lib.report.records.pages import file_records
-from audit_lib.report.tables import comparisons_table, group_tables, in_words
+from audit_lib.report.tables import group_tables, in_words
 from audit_lib.run.gate import save_summary
 from audit_lib.spans import findings as span_summary
 from audit_lib.spans import sections as span_sections
 from audit_lib.spans.figures import span_finding_pictures
-from audit_lib.spans.saved import concluded_report
+from audit_lib.spans.report import concluded_report
 from audit_lib.store.datasets import audited_table
 from audit_lib.store.folder import Run
 from audit_lib.store.results import load_audit, load_diagnosis
@@ -175,8 +175,7 @@ class SpanReport:
 
     def __init__(self, run: Run, findings: list[Finding]) -> None:
         self.run, self.params, self.audit = run, run.params, concluded_report(run, findings)
-        params = self.params.model_copy(update={"findings": []})
-        self.conclusion = span_summary.conclude(self.audit, findings, params, run.started)
+        self.conclusion = span_summary.conclude(self.audit, findings, self.params)
 
     def first_screen(self) -> Html:
         return span_sections.opening(self.run, self.audit, self.conclusion)
@@ -193,20 +192,16 @@ class SpanReport:
         return recommendations(self.conclusion, self.params, self.run.started)
 
     def gate(self) -> Html:
-        return render("spans_gate", report=self.audit, params=self.params)
+        return span_sections.section("gate", self.run, self.audit)
 
     def rates(self) -> Html:
-        gaps = folded("The gaps between groups", comparisons_table(self.audit.comparisons, most=20))
-        return span_sections.rate_tables(self.audit, self.params) + gaps
+        return span_sections.section("rates", self.run, self.audit)
 
     def kinds(self) -> Html:
-        rates = folded(
-            "Rates by label, length and letters", span_sections.kind_table(self.audit, self.params)
-        )
-        return rates + span_sections.like_table(self.run.load("like_for_like"))
+        return span_sections.section("kinds", self.run, self.audit)
 
     def not_audited(self) -> Html:
-        return span_sections.data_gap_table(self.audit, self.params)
+        return span_sections.section("not_audited", self.run, self.audit)
 
     def method(self) -> Html:
-        return span_sections.method(self.run, self.audit)
+        return span_sections.section("method", self.run, self.audit)

@@ -107,10 +107,9 @@ def test_no_name_lets_a_small_count_through(tmp_path, name):
     assert run.load(name)["appeals"].isna().tolist() == [False, True, False]
 
 
-@pytest.mark.parametrize("key", ["decile", "tenth"])
-def test_a_column_that_numbers_the_rows_is_no_count(tmp_path, key):
+def test_labels_in_the_index_are_no_counts(tmp_path):
     run = opened(tmp_path, payroll(), groups=["gender"], amount="pay", hide_counts_under=11)
-    table = pd.DataFrame({key: range(1, 11), "people": range(100, 110)})
+    table = pd.DataFrame({"decile": [1, 2, 9], "people": [100, 101, 102]}).set_index("decile")
     run.save(mine=table)
     pd.testing.assert_frame_equal(run.load("mine"), table)
     assert "hidden" not in wb.show(table).markup
