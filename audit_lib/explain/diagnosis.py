@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from audit_lib.explain.sample import Sample
 
 FLIPPING = "Flipping the attribute"
-_SHARES, _DRIVING = "Each feature's share of the gap", "Whether a feature drives the decisions"
+_SHARES = "Each feature's share of the gap in mean score"
+_DRIVING = "Whether a feature drives the decisions"
 _LABEL, _BIAS = "The label at equal features", "Establishing label bias"
 _EQUAL_SCORE, _RATES, _RANKING = (
     "Decisions at equal score",

@@ -157,7 +157,7 @@ def _cause_facts(
         threshold and threshold.one_cut and differ and calibration and calibration.high < base_rate.gap / 2
     )
     # Where lists are cut by rank, the decisions follow the scores by construction.
-    by_rank = context.params.measured.kind == "ranking" and not context.params.decision
+    by_rank = context.params.measured.ranked and not context.params.decision
     tested = threshold and not by_rank and not (threshold.found and threshold.group == gap.group)
     equal = threshold_facts(context, threshold) if tested and not threshold.one_cut else None
     if equal and threshold.group != gap.group:
@@ -213,7 +213,7 @@ def at_equal_controls(context: Context, pair: Any) -> Written:
         same_nouns = level is None or params_within(params, None, level, graded=False).nouns == params.nouns
         if same_nouns and {row.group, row.reference} == {pair.group, pair.reference} and not is_hidden(row):
             unit: Unit = "points" if params.measured.binary or level else "amount"
-            mean = f"average {words.amount if params.measured.kind == 'amount' else 'exposure'}"
+            mean = f"average {words.amount if params.measured.continuous else 'exposure'}"
             figure = partial(Figure, directed=True, currency=params.nouns.unit or "")
             adjusted = figure("adjusted difference", row.difference, unit, row.low, row.high)
             raw = figure("raw difference", row.raw, unit, row.raw_low, row.raw_high)

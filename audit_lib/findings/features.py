@@ -70,11 +70,9 @@ def direct_use_findings(whole: Context) -> list[Finding]:
 
 def _input(context: Context, row: Any) -> Finding:
     params, permitted = context.params, isinstance(row.permitted, str)
-    changed = {"amount": context.words.amount, "tiers": "the tier", "classes": "the class"}.get(
-        params.measured.kind
-    )
-    if params.measured.kind == "ranking" and not row.decided:
-        changed = "the score that sets the ranking"
+    changed = context.words.amount if params.measured.continuous else f"the {params.measured.noun}"
+    if params.measured.ranked:
+        changed = "the decision" if row.decided else "the score that sets the ranking"
     change = row.change
     people = context.affected(1, (row.share, row.low, row.high)) if row.found else None
     if pd.notna(change):
@@ -82,7 +80,7 @@ def _input(context: Context, row: Any) -> Finding:
         ends = sign * change, *sorted(sign * end for end in (row.change_low, row.change_high))
         people = context.affected(context.share_of(row.attribute, row.group), ends, amount=True)
     facts = DirectUseFacts(
-        changed=changed or "the decision",
+        changed=changed,
         share=Figure("share whose result changes", row.share, "share", row.low, row.high),
         change=Figure("average change", math.nan if pd.isna(change) else change, "amount", directed=True),
         reason=row.permitted if permitted else "",

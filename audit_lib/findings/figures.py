@@ -227,7 +227,7 @@ class Words(Names):
         """Completes "they were …"."""
         nouns = self.params.nouns
         yes, no = self.params.measured.decisions
-        if self.params.measured.kind == "ranking" and (top := self.params.top_k):
+        if self.params.measured.ranked and (top := self.params.top_k):
             yes = "ranked first" if top == 1 else f"ranked in the top {top:,}"
             no = f"not {yes}"
         if positive:

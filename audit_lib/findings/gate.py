@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from fractions import Fraction
 from typing import NamedTuple, Protocol
 
 import pandas as pd
@@ -12,7 +11,7 @@ from audit_lib.errors import did_you_mean
 from audit_lib.findings.reasons import failing_pairs
 from audit_lib.findings.wording import STANDINGS, worded
 from audit_lib.measure.comparisons import RATIOS, of_kind
-from audit_lib.measure.rules import OVER_THE_LIMIT, exact
+from audit_lib.measure.rules import OVER_THE_LIMIT
 from audit_lib.measure.verdicts import CANNOT_SAY, FAILING, UNJUDGED
 from audit_lib.metrics import METRICS
 from audit_lib.params.decisions import CheckParams
@@ -114,36 +113,12 @@ def _unsettled(result: Judged, attributes: list[str], params: CheckParams) -> It
         yield f"The data cannot settle {listed(unsure)}."
 
 
-def leak_objections(result: Judged, attribute: str, params: Params) -> dict[str, str]:
-    """Reasons to fail, by what they are about: too few `groups`, a `gap`, or the `ceiling`.
-
-    They go by point values, however small the group, because one leaked name is a harm. None quotes a count.
-    """
-    rates, reasons = result.all_rates, {}
-    rows = rates[(rates["attribute"] == attribute) & (rates["metric"] == "leakage_rate")]
-    leaked = {row.group: Fraction(int(row.numerator), int(row.denominator)) for row in rows.itertuples()}
-    highest = sorted(leaked, key=lambda name: -leaked[name])
-    if len(rows) - rows["unspecified"].sum() < 2:
-        reasons["groups"] = "The gold spans name fewer than two groups, so nothing shows equal treatment."
-    if leaked and leaked[highest[0]] - leaked[highest[-1]] > exact(params.max_disparity):
-        reasons["gap"] = (
-            f"Leakage is highest in the {highest[0]} group, and its gap "
-            f"from the lowest is over the limit of {100 * params.max_disparity:g} points."
-        )
-    ceiling = 1 if params.max_leakage is None else params.max_leakage
-    if over := [name for name in highest if leaked[name] > exact(ceiling)]:
-        reasons["ceiling"] = f"Leakage is over the ceiling of {100 * ceiling:g}% in {listed(over)}."
-    under = "" if attribute == "group" else f"By {attribute}: "
-    return {about: under + reason for about, reason in reasons.items()}
-
-
 # The first three are the values of `gate_on`.
 POLICIES = {
     "significant": Policy(_standing("breach")),
     "breach": Policy(_PAST_A_LIMIT),
     "unsettled": Policy(_still_open, _unsettled),
     "service": Policy(_past_the_screen, _nothing_screened),
-    "spans": Policy(_standing()),  # Its `leak_objections` come as findings, so that they can be waived.
 }
 
 

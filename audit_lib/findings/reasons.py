@@ -160,7 +160,7 @@ def move_text(row: Any) -> str:
 
 def shifted(params: CheckParams) -> str:
     """What the shift between matched pairs is of."""
-    return "amount" if params.measured.kind == "amount" else "score"
+    return "amount" if params.measured.continuous else "score"
 
 
 def loses(row: Any, params: CheckParams) -> bool:

@@ -107,7 +107,7 @@ def _attributes(repair: str, words: Words) -> list[str]:
 def gap_words(harm: str, words: Words) -> tuple[str, str]:
     """For a measure of amounts or places: what completes "the gap …", and its unit, which may be empty."""
     params, metric = words.params, harm.removesuffix("_gap")
-    amounts = params.measured.kind == "amount"
+    amounts = params.measured.continuous
     lead = f"in average {words.amount}" if amounts else "in exposure within lists"
     if metric == "adjusted":
         lead += f" at equal {words.columns(params.controls)}"

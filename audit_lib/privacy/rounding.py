@@ -36,13 +36,13 @@ def mark_small_groups(sums: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
     cell = sums[CELL].fillna("").groupby(CELL, sort=False).ngroup().to_numpy()
     cells = sums.drop_duplicates(CELL).reset_index(drop=True).assign(small=np.bincount(cell, whole) > 0)
     # Another attribute gives the total over everyone, and so does a fixed number of places.
-    fixed = params.top_k or params.top_share or params.measured.kind == "ranking" or params.stages
+    fixed = params.top_k or params.top_share or params.measured.ranked or params.stages
     beside = _neighbours(cells, totalled=bool(fixed) or len(params.groups) > 1)
     # A whole group that is small is inside some group of every other attribute, and at every stage. An exact
     # count of those would narrow a rounded one to a few values.
     place = cells["segment"].fillna("").mask(cells["segment_of"].isin(params.stages), "")
     lone = cells["small"] & cells["second_group"].isna() & cells["segment"].isna()
-    if params.measured.kind != "amount" and (fixed or len(params.groups) > 1):
+    if not params.measured.continuous and (fixed or len(params.groups) > 1):
         beside |= place.isin(place[lone]) & ~cells["small"]
     hidden = (cells["small"] | (beside & (cells["people"] < FEWEST_ROUNDED))).to_numpy()[cell] | alone
     hidden |= beside.to_numpy()[cell] & sums["support"].between(1, FEWEST_ROUNDED - 1)

@@ -46,7 +46,7 @@ def run_moments(before: Run, after: Run) -> Moments:
 def _paired_counts(before: Run, after: Run) -> Counts:
     """The first run's counts, split by the second run's decision as the fact `decision_after`."""
     for own in (before.params, after.params):
-        if own.measured.kind != "decision" or own.weight or own.probabilities or own.stages:
+        if not own.measured.thresholded or own.weight or own.probabilities or own.stages:
             raise NotPaired(
                 "that needs one positive or negative decision a person, with recorded groups and no weights"
             )

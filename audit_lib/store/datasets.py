@@ -87,7 +87,7 @@ def audited_table(run: Run) -> tuple[Table, CheckParams]:
 def decided_params(table: Table, params: Params) -> Params:
     """Where a model made the decisions, params that point at the columns it added."""
     if DECISION not in table.schema:
-        key = "amount" if params.measured.kind == "amount" else "score"
+        key = "amount" if params.measured.continuous else "score"
         return params.model_copy(update={key: SCORE}) if SCORE in table.schema else params
     unused = dict.fromkeys(("threshold", "top_k", "top_share"))
     made: dict[str, Any] = {

@@ -218,7 +218,7 @@ def _boxes(rows: pd.DataFrame, attribute: str, params: Params) -> Panel:
     """From the lowest median up. Of many groups, the lowest and the highest."""
     rows = rows.sort_values("median", kind="stable")
     shown = pd.concat([rows.head(MOST_DOTS - 1), rows.iloc[MOST_DOTS - 1 :].tail(1)])
-    places, what = range(len(shown)), Words(params).amount if params.measured.kind == "amount" else "rank"
+    places, what = range(len(shown)), Words(params).amount if params.measured.continuous else "rank"
 
     def draw(figure: FigureBase) -> None:
         axes = figure.subplots()

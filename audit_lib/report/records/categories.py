@@ -39,9 +39,7 @@ def selection_rates(sources: Sources, framework: Framework) -> Facts:
     )
     cells = rates[(rates["truth"] == "label") & (rates["metric"] == "selection_rate")]
     cells = cells.assign(numerator=params.measured.favourable_rate(cells["numerator"], cells["denominator"]))
-    selected = (
-        favourable_answer(params, sources.audit.threshold) if params.measured.kind == "decision" else ""
-    )
+    selected = favourable_answer(params, sources.audit.threshold) if params.measured.thresholded else ""
     facts = {"selects": True, "selected": selected}
     return facts | _by_category(cells, sources, framework, "selected", "selection_rate")
 

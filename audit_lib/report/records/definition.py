@@ -104,7 +104,7 @@ def _require_head_counts(framework: Framework, params: Params) -> None:
     faults = {
         "needs pairs of attributes. Set `intersectional: true`": len(framework.wants) > 1
         and not params.intersectional,
-        "has no table for an `amount`. Give that column as `score`": params.measured.kind == "amount",
+        "has no table for an `amount`. Give that column as `score`": params.measured.continuous,
         "has no table for a `rank` alone. Say who is selected with `top_k`, or give the `score`": rank_alone,
         "counts each person once. Leave out `weight`": params.weight,
         "counts recorded categories. Leave out `probabilities`": params.probabilities,

@@ -99,8 +99,8 @@ def _thresholds(sources: Sources, framework: Framework) -> Facts:
     used = {
         "impact_warning": screened,
         "impact_critical": screened,
-        "harm_ratio": screened and not params.multiclass,
-        "rare_harm_ratio": judged.intersection(params.measured.opportunity) and not params.multiclass,
+        "harm_ratio": screened and params.measured.ordered,
+        "rare_harm_ratio": judged.intersection(params.measured.opportunity) and params.measured.ordered,
         "statistical_parity": "selection_rate" in measured and limits.parity("selection_rate") is not None,
         "equalised_odds": "tpr" in measured and limits.parity("tpr") is not None,
         **dict.fromkeys(("twin_flips", "twin_shift"), params.twins),
