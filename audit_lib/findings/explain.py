@@ -183,7 +183,7 @@ def _cause_facts(
 
 def _other_groups(context: Context, gap: Finding) -> dict[str, str]:
     words, moves = context.words, rows_of(context.diagnosis.neutralised, attribute=gap.attribute, joint=False)
-    moves = sorted((row for row in moves if row.role != "idle"), key=lambda row: -row.move)
+    moves = sorted((row for row in moves if row.role != "idle" and row.gap > 0), key=lambda row: -row.move)
     return {
         words.who(gap.attribute, name): words.columns(
             dict.fromkeys(row.feature for row in moves if row.group == name), 3

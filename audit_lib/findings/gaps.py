@@ -51,7 +51,8 @@ class GapFacts:
     `measure` is "wronged" for the error that costs the person, or else the metric. `among` are those in its
     denominator. The first of the `ratios` decided the finding, if a ratio did. `misses` says that the
     group's mean error is significantly different from 0. Further groups exceed a limit on this measure
-    (`alike`), and `people` counts these `others` too. `elsewhere` are the remaining groups that exceed one.
+    (`alike`), and `people` counts these `others` too, each against one of the `references`.
+    `elsewhere` are the remaining groups that exceed one.
     A gap is `raw` where the adjusted gap decides in its place.
     """
 
@@ -74,7 +75,7 @@ class GapFacts:
     weighted: Contrast | None = None
     pool: str = ""
     alike: list[Group] = field(default_factory=list)
-    one_reference: bool = True
+    references: list[str] = field(default_factory=list)
     elsewhere: list[Group] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     raw: bool = False
@@ -138,7 +139,7 @@ def _finding(context: Context, rows: list[Any], with_findings: set[str]) -> Find
         gap_facts(context, own),
         people=_affected(context, counted),
         alike=[_group(context, row) for row in alike],
-        one_reference=all(row.reference == lead.reference for row in counted),
+        references=list(dict.fromkeys(words.pair(row)[1] for row in counted)),
         others=[words.pair(row)[0] for row in counted[1:]],
         elsewhere=[_group(context, row) for row in [*covered[1:], *of_reference[:1]] if row not in alike],
         raw=lead.metric == "mean" and bool(deciding) and not context.where,

@@ -12,7 +12,7 @@ import pandas as pd
 from audit_lib.explain.diagnosis import Diagnosis, rows_of
 from audit_lib.findings.context import Context
 from audit_lib.findings.explain import at_equal_controls
-from audit_lib.findings.figures import LAST_STEPS, Written, write
+from audit_lib.findings.figures import HOLD, LAST_STEPS, Written, write
 from audit_lib.findings.gaps import is_mean
 from audit_lib.findings.reasons import held_back, set_aside_note
 from audit_lib.findings.record import Action, Conclusion, Finding, actions, overall_verdicts
@@ -34,8 +34,8 @@ class SummaryFacts:
     """`reasons` say what keeps each attribute from passing, and `further` counts the findings left out.
 
     `screened` are the attributes that fail the audit although their impact ratios pass, and
-    `not_repaired` those that fail it while the repairs aimed at another. `unconfirmed` are groups with no
-    finding whose gap exceeds a limit, and is not significant.
+    `not_repaired` those that fail it while the repairs aimed at another. `unconfirmed` are the worst
+    results that exceed a limit, are not significant, and that no finding tells of.
     """
 
     verdict: str
@@ -50,6 +50,7 @@ class SummaryFacts:
     screened: list[str]
     unconfirmed: list[str]
     not_repaired: list[str]
+    hold: Action | None
     first: Action | None
 
 
@@ -85,10 +86,11 @@ def conclude(
         reasons={names[name]: reason for name, reason in reasons.items() if reason},
         further=Counter(one.severity for one in failing[_MOST_SUMMARISED:]),
         screened=[names[name] for name in names if _passes_screen(context, name, failing)],
-        unconfirmed=_unconfirmed_groups(context, verdicts) if failing else [],
+        unconfirmed=_unconfirmed_results(context, verdicts, failing),
         not_repaired=[
             names[name] for name in names if aimed and name not in aimed and verdicts[name] == DO_NOT_DEPLOY
         ],
+        hold=next((one for one in actions(findings) if one.text == HOLD), None),
         first=plan[0] if failing and plan else None,
     )
     text = write("summary", facts, words=words, params=params)
@@ -111,6 +113,7 @@ def conclude(
         text["step"],
         next((repair["worked"] or one for one in advice if one not in text["step"]), ""),
         sentences(repair["failed"], text["unrepaired"]) if failing else "",
+        text["doubts"],
         text["scope"],
     ]
     paragraphs = list(filter(None, parts))
@@ -141,16 +144,18 @@ def _passes_screen(context: Context, attribute: str, failing: list[Finding]) -> 
     return fails and statuses - {"insufficient"} == {"pass"}
 
 
-def _unconfirmed_groups(context: Context, verdicts: dict[str, str]) -> list[str]:
-    """Intersections are many, and some exceed a limit by chance, so only a critical one is named."""
+def _unconfirmed_results(context: Context, verdicts: dict[str, str], failing: list[Finding]) -> list[str]:
+    """Some of many intersections exceed a limit by chance, so one is named only if it alone is critical."""
     reported = {(row.attribute, row.group) for row in rows_of(context.failures)}
-    groups = [
-        context.words.pair(row)[0]
-        for row in rows_of(unconfirmed(context))
-        if (verdicts.get(row.attribute) == DO_NOT_DEPLOY if row.single else row.status == "critical")
-        and (row.attribute, row.group) not in reported
+    is_mild = {one.severity for one in failing} == {"high"}
+    rows = rows_of(undivided(context.gaps), standing="unconfirmed", single=False, status="critical")
+    rows = sorted(rows, key=lambda row: row.value)[:is_mild]
+    rows += [
+        row
+        for row in rows_of(unconfirmed(context).drop_duplicates(["attribute", "group"]), single=True)
+        if verdicts.get(row.attribute) == DO_NOT_DEPLOY and (row.attribute, row.group) not in reported
     ]
-    return list(dict.fromkeys(groups))
+    return list(map(context.related, rows[:2]))
 
 
 def _raw_and_adjusted(context: Context, findings: list[Finding]) -> Written:

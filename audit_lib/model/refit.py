@@ -275,5 +275,5 @@ def _repair_note(model: RepairedModel | RepairedRegressor, cost: str) -> str:
     return sentences(
         f"This model is the result of {f'the repair {names}' if names else 'a repair'} in an earlier audit.",
         f"It estimates {estimated} from the features, so take legal advice." if estimated else "",
-        f"That cost {cost}, which counts towards the cost of any further repair." if cost else "",
+        f"The repair cost {cost}, which counts towards the cost of any further repair." if cost else "",
     )

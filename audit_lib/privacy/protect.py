@@ -53,7 +53,7 @@ def why_hidden(rates: pd.DataFrame, params: CheckParams) -> str:
     """The note that goes with these marked rates."""
     if limit := params.hide_counts_under:
         return f"Counts under {limit} are hidden, with the figures from which they could be worked out."
-    note = f"Results for fewer than {FEWEST_SHARED} people are hidden."
+    note = f"Results for groups of fewer than {FEWEST_SHARED} people are hidden."
     rounded = (
         f"{note} So that they do not follow by subtraction, the groups beside them have counts rounded to a "
         f"multiple of {FEWEST_SHARED}, and rounded averages. The verdict rests on the exact figures."

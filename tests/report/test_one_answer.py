@@ -115,4 +115,4 @@ def test_a_reference_group_that_is_itself_behind_is_reported():
 def test_a_gap_that_is_not_confirmed_stands_beside_one_that_is():
     conclusion = concluded(selection_rows(a=(3000, 5000), b=(300, 1000), c=(18, 40)))
     assert "“c”" not in conclusion.findings[0].gist
-    assert "“c” group, but not significantly" in conclusion.summary
+    assert "“c”" in conclusion.summary.partition("not significantly")[2]

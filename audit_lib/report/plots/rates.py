@@ -103,7 +103,9 @@ def _reference_panel(
     sound = rates[~rates["insufficient"]].set_index("group")
     values = sound["value"]
     centre = values[values.index == reference].mean()
-    judged = params and metric in params.judged and pd.notna(centre)
+    # With controls, the limit on a mean applies to the adjusted gap, which is not the one drawn.
+    adjusted = params and params.controls and metric == "mean"
+    judged = params and metric in params.judged and pd.notna(centre) and not adjusted
     band, limit, outside = (
         _allowed(sound, reference, metric, scale, params) if params and judged else (None, "", [])
     )
@@ -267,10 +269,13 @@ def heatmaps(impact: pd.DataFrame, confusion: pd.DataFrame, params: Params) -> l
     """The pair with the lowest ratio comes first."""
     parts = drawable(confusion, "confusion", *WHO)[WHO].drop_duplicates()
     parts = parts[text_of(parts, "second_attribute") != ""]
-    cells = parts.merge(overall(drawable(impact, "impact", *_RATIOS))[_RATIOS], on=["attribute", "group"])
+    ratios = overall(drawable(impact, "impact", *_RATIOS))
+    cells = parts.merge(ratios[_RATIOS].assign(rough=marked(ratios, "rounded")), on=["attribute", "group"])
     limits = (params.limits.impact_warning, params.limits.impact_critical)
     cells["ratio"] = cells["ratio"].where(cells["status"] != "insufficient").astype(float)
-    cells["shown"] = [ratio_text(ratio, *limits, digits=2) for ratio in cells["ratio"]]
+    cells["shown"] = [
+        "≈" * cell.rough + ratio_text(cell.ratio, *limits, digits=2) for cell in cells.itertuples()
+    ]
     pairs = sorted(cells.groupby("attribute", sort=False), key=lambda pair: pair[1]["ratio"].fillna(9).min())
     return [_heatmap(rows, parts[parts["attribute"] == name], params) for name, rows in pairs]
 

@@ -96,8 +96,8 @@ def _by_category(cells: pd.DataFrame, sources: Sources, framework: Framework, hi
         for key in filter(tables.__contains__, map(frozenset, sets))
         for row in _table(tables[key], framework, params)
     ]
-    table = pd.DataFrame(rows, columns=[*_COLUMNS, *_WHERE])
-    table = table[[*_COLUMNS, *filled(table, *_WHERE)]]
+    table = pd.DataFrame(rows, columns=[*_COLUMNS, *_WHERE, "rounded"])
+    table = table[[*_COLUMNS, *filled(table, *_WHERE, "rounded")]]
     cells = cells[cells["attribute"].isin(table["attribute"])]
     unknown = table[(table["category"] == "unknown") & table["hits"].isna() & (table["people"] != 0)]
     labels = cells["first_group"][cells["unknown"] & cells["second_group"].isna()]
@@ -144,10 +144,11 @@ def _row(cell: Any, best: Any, min_count: int) -> dict[str, object]:
         return {"category": cell.group, "people": cell.size, "remark": HIDDEN}
     hits, people = int(cell.numerator), int(cell.denominator)
     figures = {"category": cell.group, "people": people, "hits": hits, "rate": hits / people}
+    figures["rounded"] = True if getattr(cell, "rounded", False) else None
     if best is None:
         return figures | {"remark": _EXCLUDED}
     if best.hidden or not best.numerator:
         return figures | {"remark": "the highest rate is hidden" if best.hidden else "every rate is 0"}
     ratio = hits * int(best.denominator) / (int(best.numerator) * people)
-    rounded = "rounded" if getattr(cell, "rounded", False) else ""
+    rounded = "rounded" if figures["rounded"] else ""
     return figures | {"impact_ratio": ratio, "remark": _FEW if people < min_count else rounded}
