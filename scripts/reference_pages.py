@@ -107,7 +107,9 @@ def table(schema: type[BaseModel], keys: list[str]) -> Iterator[str]:
     yield "| Key | Default | Meaning |\n|---|---|---|"
     for key in keys:
         field = schema.model_fields[key]
-        if field.is_required():
+        if "Default:" in (field.description or ""):
+            default = ""
+        elif field.is_required():
             default = "required"
         else:
             default = (

@@ -74,7 +74,7 @@ def test_readme(followed):
 
 def test_your_data(followed, tmp_path):
     assert "female" in followed()
-    assert load_params(tmp_path / "worked_example.yaml").decision == "approved"
+    assert "age_band" in load_params(tmp_path / "my-audit/worked_example.yaml").groups
 
 
 def test_hiring(followed):
@@ -126,7 +126,7 @@ def test_frameworks(followed, tmp_path):
 
 @pytest.mark.slow
 def test_pipelines(followed, tmp_path):
-    assert "The gate failed, with status 1" in followed()
+    assert "Exit status 1" in followed()
     assert (tmp_path / "for-review.zip").exists() and (tmp_path / "change.html").exists()
 
 

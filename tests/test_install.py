@@ -51,6 +51,7 @@ def test_an_install_from_git_gets_through_the_tutorial(site, tmp_path, finished)
     )
     assert (before["verdict"], after["verdict"]) == ("do_not_deploy", "no_gap_found")
     assert "postcode_band" in before["findings"][0]["features"]
+    assert "another label" in before["summary"]
     assert "was LogisticRegression" in (work / "outputs/before/report.html").read_text()
     assert "closed" in (work / "change.html").read_text().lower()
 

@@ -164,7 +164,7 @@ def _line(row: Comparison, params: CheckParams) -> list[str]:
     figures = [" v ".join(said.sides) or said.withheld, said.size, "" if said.withheld else said.interval]
     result = said.result.upper() if row.standing == "breach" else said.result
     if row.standing == "breach" and not row.past_limit:
-        result += " (the true gap may be within it)"
+        result += " (may be within it)"
     return [row.attribute, row.group, row.reference, said.measure, *figures, result]
 
 

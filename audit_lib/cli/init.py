@@ -40,6 +40,7 @@ _KEYS = {
     "bands": ("{COLUMN: [25, 45, 65]}", "For a numeric attribute. Each edge opens a band."),
     "decision": ("COLUMN", "What was decided."),
     "decision_positive": ("[VALUE]", "Its positive values, unless they are 1, true or yes."),
+    "stages": ("[COLUMN, COLUMN]", "In place of a decision: the steps of a funnel, in order."),
     "score": ("COLUMN", "The model's score. With no decision, give `threshold` too."),
     "threshold": ("0.5", "The decision is positive at or above this score."),
     "amount": ("COLUMN", "In place of a decision: a number, such as pay or a price."),
@@ -135,14 +136,12 @@ def _sampled_values(table: Table) -> dict[str, list[str]]:
     if not len(rows):
         raise InputError(f"{table.name} has a header but no rows. Export it again.")
     columns = zip(table.schema, rows.columns, strict=False)
-    return {
-        name: sorted({as_text(one).strip() for one in cells.to_pylist()} - {""}) for name, cells in columns
-    }
+    return {name: sorted({as_text(one).strip() for one in cells.to_pylist()}) for name, cells in columns}
 
 
 def _described(dtype: Any, values: list[str]) -> str:
     """A column's type, and its values if they are few."""
-    if not values:
+    if not (values := list(filter(None, values))):
         return "empty"
     is_numeric = {is_number(one) for one in values if fold(one) not in NO_ANSWER} == {True}
     kind = "number" if is_numeric else "date" if dtype.is_temporal() else "text"
@@ -154,7 +153,9 @@ def _plain_keys(values: dict[str, list[str]]) -> dict[str, Any]:
     groups = [name for name in values if fold(name) in _ATTRIBUTES]
     decisions = [name for name in values if fold(name) in _FAVOURABLE]
     keys: dict[str, Any] = {"groups": groups} if groups else {}
-    if len(decisions) == 1 and all(_OTHER_ROLES.isdisjoint(words_in(name)) for name in values):
+    # One with missing values may be the last stage of a funnel.
+    is_plain = len(decisions) == 1 and all(values[decisions[0]])
+    if is_plain and all(_OTHER_ROLES.isdisjoint(words_in(name)) for name in values):
         keys["decision"] = decisions[0]
     return keys
 

@@ -20,7 +20,10 @@ _MOST_MOVED = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Repair:
-    """The candidate that came nearest. `measure` completes "the gap …", and `caution` is a legal risk."""
+    """The candidate that came nearest. `measure` completes "the gap …", and `caution` is a legal risk.
+
+    `refitted` is the gap that a plain refit leaves, where that is under half of today's.
+    """
 
     name: str
     works: bool
@@ -31,6 +34,7 @@ class Repair:
     unit: str
     before: Figure
     after: Figure
+    refitted: Figure
     cost: Figure
     follows_another: bool
     caution: str
@@ -133,13 +137,13 @@ def repair_text(
         who=words.pair(tried[0])[0],
         blind=bool(blind := [row for row in tried if row.family != "group cut-offs"]),
         unclear=bool(blind) and all(row.result == "no clear change" for row in blind),
-        best=best and _repair(repairs, best, words),
+        best=best and _repair(repairs, best, rows_of(verdicts, result="control"), words),
         other_threshold=None if thresholds is None else _other_threshold(thresholds, tried[0], words),
     )
     return write("repair", facts, words=words)
 
 
-def _repair(repairs: pd.DataFrame, best: Any, words: Words) -> Repair:
+def _repair(repairs: pd.DataFrame, best: Any, controls: list[Any], words: Words) -> Repair:
     (gap,) = rows_of(repairs, repair=best.repair, measure=best.harm)
     measured = best.harm.removesuffix("_gap")
     binary, unit = words.params.measured.binary, ""
@@ -152,11 +156,14 @@ def _repair(repairs: pd.DataFrame, best: Any, words: Words) -> Repair:
             f"in the share {words.favourable}" if measured == "selection" else f"in {METRIC_NAMES[measured]}"
         )
     cost = math.nan if pd.isna(best.performance_change) else max(-best.performance_change, 0)
-    before, after = (
+    refits = [row for one in controls for row in rows_of(repairs, repair=one.repair, measure=best.harm)]
+    left = next((row.after for row in refits if row.after < row.before / 2), math.nan)
+    before, after, refitted = (
         Figure(name, size, "points") if binary else Figure(name, size, "amount", beside=(other,))
         for name, size, other in (
             ("gap on the trial’s rows, before the repair", gap.before, gap.after),
             ("gap on the trial’s rows, after the repair", gap.after, gap.before),
+            ("gap on the trial’s rows, after a plain refit", left, gap.before),
         )
     )
     return Repair(
@@ -169,6 +176,7 @@ def _repair(repairs: pd.DataFrame, best: Any, words: Words) -> Repair:
         unit=unit,
         before=before,
         after=after,
+        refitted=refitted,
         cost=Figure("AUC lost by the repair", cost, "auc")
         if binary
         else Figure("error added by the repair", cost),

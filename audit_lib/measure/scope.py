@@ -336,7 +336,11 @@ def missing_messages(
         return "some rows" if params.hide_counts_under else plural(count, "row")
 
     fates = fate_totals(counts.exclusions)
-    notes = [f"Excluded, {fate}: {rows(count)}." for fate, count in fates.items() if fate != AUDITED]
+    notes = [
+        f"Excluded, {fate.replace('blank', 'missing')}: {rows(count)}."
+        for fate, count in fates.items()
+        if fate != AUDITED
+    ]
     warnings = uneven_exclusions(counts.exclusions, params) if notes else []
     for truth in ("label", "outcome"):
         if truth in counts.facts and (

@@ -36,12 +36,19 @@ def worst(verdicts: Iterable[str]) -> str:
 
 
 def standing(pairs: Columns, aside: np.ndarray, small_group: np.ndarray) -> np.ndarray:
-    """A judged comparison is a `breach`, an `unconfirmed` breach, `unsettled`, `settled` or `insufficient`.
+    """`standing` says what a comparison means for the verdict, whichever of its two groups is behind.
 
-    A `small_group` is significantly behind, though not surely by more than the limit.
-    A group that fares better than the reference puts the reference in breach. Among decisions, a `non_answer`
-    is no group, and the user may have `set_aside` the screen. Among spans, documents with no group can be
-    in breach, but nobody is measured against them: they are `favoured`.
+    | `standing` | The gap |
+    |---|---|
+    | `breach` | Exceeds its limit, and is statistically significant |
+    | `unconfirmed` | Exceeds its limit, and is not significant |
+    | `small_group` | Is significant in a small group, which leaves it unsure whether it exceeds the limit |
+    | `settled`, `unsettled` | Is within its limit, with 95% confidence or without it |
+    | `insufficient` | Has too few records to be judged |
+    | `non_answer` | Is of people who did not disclose their group, and is not judged |
+    | `set_aside` | Is a ratio that `metrics` leaves out |
+    | `adjusted` | Is a raw gap, where the adjusted one decides |
+    | `favoured` | Exceeds its limit in favour of documents that have no group, in de-identification |
     """
     decisions = ~np.isin(pairs["metric"], list(SPAN_METRICS))
     exceeds, passed = np.isin(pairs["status"], OVER_THE_LIMIT), pairs["status"] == "pass"

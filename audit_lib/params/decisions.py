@@ -138,8 +138,8 @@ class CheckParams(Section):
     hide_counts_under: int = Field(
         0,
         ge=0,
-        description="Hide smaller counts in all that is shared. If it is left out, only the results of "
-        "groups of fewer than five people are hidden; an explicit 0 shows everything.",
+        description="Hide smaller counts in all that is shared. 0 shows everything. "
+        "Default: hide only the results of groups of fewer than five people.",
     )
     gate_on: Annotated[Literal["significant", "breach", "unsettled"], Lower] = Field(
         "significant",

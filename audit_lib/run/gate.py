@@ -45,7 +45,7 @@ def gate_summary(gate: Gate, *, name: str, gate_on: str, verdict: str, summary: 
 
 def run_summary(run: Run, gate: Gate, conclusion: Conclusion) -> str:
     name, gate_on = run.params.name, "" if run.params.gold else run.params.gate_on
-    verdict, summary = conclusion.verdict, conclusion.summary
+    verdict, summary = conclusion.headline.lower(), conclusion.summary
     return gate_summary(gate, name=name, gate_on=gate_on, verdict=verdict, summary=summary)
 
 

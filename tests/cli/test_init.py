@@ -64,6 +64,7 @@ def test_an_ordinary_export(filled, tmp_path):
         ({"hired": YES, "n": ROWS}, {}),
         ({"hired": YES, "sample_weight": 1 + ROWS / 3}, {}),
         ({"not_hired": YES}, {}),
+        ({"screened": YES, "hired": pd.Series(YES[::-1]).where(YES == 1)}, {}),
         ({"decision": np.where(YES, "null\nor: 010", "~"), "x: #1, [y]": SEX}, {}),
         ({"approved": YES, "default": YES[::-1]}, {"decision": "approved"}),
     ],
