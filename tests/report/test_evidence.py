@@ -16,7 +16,7 @@ NUMBER = re.compile(r"−?\d(?:[\d,]*\d)?(?:\.\d+)?")
 # Figures that are worked out from cells or the volume, and settings, are in no table.
 DERIVED = re.compile(
     "Number affected|The gap added up|Decisions a year|Rows audited|Limit|Ratio of "
-    "the two|Groups with too few|.* difference, as a share"
+    "the two|Groups with too few|.* difference, as a share|Identifiers exposed|More than at"
 )
 EXAMPLES = ["pricing", "ranking", "funnel", "monitoring", "nyc_ll144"]
 
@@ -71,6 +71,10 @@ def test_so_is_each_in_the_eu_example_whose_law_is_on_the_first_screen(tmp_path,
     needed = int(re.search(r"needed is about (\d+)", worked.kinds["representation"].action)[1])
     assert needed in set(worked.run.load("eu_ai_act_data_gaps")["records_needed"])
     assert f"Collect about {needed} more records" in worked.report
+
+
+def test_so_is_each_in_the_pay_example(finished):
+    assert_figures_are_cells(Run(finished("pay", ROOT / "params/pay.yaml")))
 
 
 @pytest.fixture(params=["loans", "worked"])

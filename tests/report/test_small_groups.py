@@ -70,6 +70,8 @@ def test_counts_beside_a_small_group_are_rounded_and_the_verdict_is_not(tmp_path
     confusion = worked.run.load("confusion").query("attribute == 'gender'")
     assert confusion["selected"].isna().eq(confusion["people"] == 1).all()
     assert confusion["selected"].dropna().mod(5).eq(0).all()
+    law = worked.run.load("nyc_ll144_selection_rates").dropna(subset="selected")
+    assert len(law) and law["rounded"].all()
     assert (
         worked.run.load("parity")["held_by"].tolist()
         == audit_lib.check(people, **keys).parity["held_by"].tolist()

@@ -7,6 +7,8 @@ import pytest
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
+from audit_lib.store.folder import Run
+from tests.report.test_evidence import assert_figures_are_cells
 from tests.spans.runs import span_run
 from tests.support import ROOT, golden_documents, load_params, main
 
@@ -28,6 +30,7 @@ def test_the_example_finds_the_toy_models_fault(folder):
     assert rates.loc[("Turkish", "leakage_rate"), ["numerator", "denominator"]].tolist() == [730, 1286]
     assert rates["model_version"].str.startswith("sha256:").all()
     assert "toy set of rules" in (folder / "report.html").read_text(encoding="utf-8")
+    assert_figures_are_cells(Run(folder))
 
 
 def test_every_link_in_the_report_resolves(folder):
