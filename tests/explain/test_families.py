@@ -70,7 +70,7 @@ def test_what_was_planted_is_named_against_its_victim_and_nothing_else(audited, 
 
 def test_one_blind_cut_is_a_gap_from_different_risks(audited):
     gap = of_kind(audited("blind_cut")[0], "gap")
-    assert (gap.mechanisms, "a difference in risk" in gap.cause) == (["undetermined"], True)
+    assert (gap.mechanisms, "outcomes on record differ" in gap.cause) == (["undetermined"], True)
     assert "One threshold gives every decision" in gap.rejected
     assert "could explain it" not in gap.rejected
 
@@ -101,7 +101,7 @@ def test_cuts_are_found_where_a_low_score_is_the_good_one(tmp_path):
 def test_without_scores_the_pattern_is_described(tmp_path):
     people = invented("blind_cut").table.eval("decision = score >= 0.5")
     (gap, _), _ = diagnosed(Invented(people, {"decision": "decision"}), tmp_path)
-    assert (gap.mechanisms, "Scores would tell" in gap.cause) == (["undetermined"], True)
+    assert (gap.mechanisms, "need the scores" in gap.cause) == (["undetermined"], True)
 
 
 @pytest.mark.parametrize(("keys", "raised"), [({}, True), ({"controls": ["product"]}, False)])

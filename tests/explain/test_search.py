@@ -83,7 +83,7 @@ def test_with_one_logged_score_nothing_works_and_cut_offs_by_group_are_not_put_f
     _, verdicts, said = searched(sample_of(tmp_path, people, **keys))
     assert one(verdicts, repair="Group thresholds for equal selection").result == "works"
     assert verdicts["pick"].isna().all()
-    assert "could test use g" in said and "needs `features`" in said
+    assert "could test use g" in said and "needs “features”" in said
     permitted = sample_of(tmp_path, people, **keys, permitted={"g": "A lawful programme."})
     _, verdicts, _ = searched(permitted)
     assert one(verdicts, pick="recommended").family == "group cut-offs"
@@ -122,7 +122,7 @@ def test_training_data_teaches_and_all_figures_come_from_rows_that_chose_nothing
     dropped = one(verdicts, repair="Drop zip")
     assert dropped.performance_change == pytest.approx(after - before, abs=2e-4)
     assert (dropped.treats_cause, one(verdicts, pick="recommended").repair) == (False, "Retrain on paid")
-    assert "stops at `repair_candidates`, which is 2" in said
+    assert "stops at “repair_candidates”, which is 2" in said
 
 
 @pytest.mark.slow

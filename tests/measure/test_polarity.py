@@ -207,4 +207,4 @@ def test_those_who_are_overcharged_lead_and_those_who_pay_more_are_told(tmp_path
     people = pd.DataFrame({"sex": np.where(women, "women", "men"), "cost": cost, "price": price})
     worked = work_through(tmp_path, people, groups="sex", amount="price", actual="cost", adverse=True)
     assert (worked.kinds["gap"].group, worked.kinds["gap"].metric) == ("women", "mean_error")
-    assert "worse for men" in worked.conclusion.summary
+    assert "exceeded for men" in worked.conclusion.summary

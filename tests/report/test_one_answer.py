@@ -73,10 +73,10 @@ def test_a_pass_by_one_attribute_points_to_the_finding_on_its_intersection():
 @pytest.mark.slow
 def test_the_loans_report_has_one_plan_and_says_why_it_fails_although_the_screen_passes(loans_run):
     conclusion = load_conclusion(Run(loans_run))
-    assert "pass the four-fifths screen, but" in conclusion.summary
-    retrain, proxy, *_, hold = actions(conclusion.findings)
+    assert "pass the four-fifths screen" in conclusion.summary
+    hold, retrain, proxy, *_ = actions(conclusion.findings)
     assert (hold.text[:4], hold.findings, retrain.findings, proxy.findings) == ("Hold", [1, 2], [1], [2])
-    assert "“Retrain on repaid” does this" in retrain.text and "Audit the retrained model" in proxy.text
+    assert "“Retrain on repaid” does this" in retrain.text and "After retraining" in proxy.text
     assert conclusion.summary.count("Retrain on repaid") == 1
     text = visible_text((loans_run / "report.html").read_text())
     assert "before changing the model" not in text

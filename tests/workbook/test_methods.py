@@ -144,7 +144,7 @@ candidates["penalty"] = wb.Penalise([0.3, 0.6])"""
         assert verdicts.at[name, "auc"] > 0.65 and name.partition(",")[0] in worked.report
     assert abs(verdicts.at["gradient", "ratio"] - 1) < abs(verdicts.at["margin", "ratio"] - 1)
     assert verdicts.at["thresholds", "ratio"] == pytest.approx(1, abs=0.15)
-    assert "stops at `repair_candidates`, which is 1" in worked.report
+    assert "stops at “repair_candidates”, which is 1" in worked.report
 
 
 def test_a_plain_estimator_scores_as_it_does_alone(sample):
