@@ -129,7 +129,7 @@ def coverage(seeds: int) -> None:
 
 
 def alarms(seeds: int) -> None:
-    print("| Kind | People a group | Blocked |\n|---|---|---|")
+    print("| Kind | People a group | Failed |\n|---|---|---|")
     for name, (make, _) in KINDS.items():
         for people in (30, 100):
             made = (make(np.random.default_rng(seed), people) for seed in range(seeds))
