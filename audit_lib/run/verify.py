@@ -192,9 +192,10 @@ def _difference(was: pd.DataFrame, now: pd.DataFrame, older: bool) -> str:
 
 
 def _same(was: pd.Series, now: pd.Series) -> bool:
-    """Whether each cell has the same text, or is a number within the tolerance."""
+    """Whether each cell has the same text, or is a number within the tolerance. Counts must be equal."""
     one, other = (pd.to_numeric(cells, errors="coerce").astype(float) for cells in (was, now))
-    return bool(((was == now) | np.isclose(one, other, rtol=1e-9, atol=_TOLERANCE)).all())
+    whole = was.str.fullmatch(r"\d+") & now.str.fullmatch(r"\d+")
+    return bool(((was == now) | (~whole & np.isclose(one, other, rtol=1e-9, atol=_TOLERANCE))).all())
 
 
 def _outline(run: Run) -> tuple[str, list[tuple[str, str]]]:
