@@ -138,11 +138,11 @@ def figures_in(facts: object) -> Iterator[Figure]:
             yield from figures_in(one)
 
 
-# The last step of a finding that fails the audit, by whether there is a model to deploy.
 HOLD = (
     "Hold deployment until a new audit passes. "
     "If the model is already in use, pause it or have a person review its decisions."
 )
+# The last step of a finding that fails the audit, by whether there is a model to deploy.
 LAST_STEPS = {True: HOLD, False: "Audit again once that is done."}
 WITHHELD = "The figures are hidden to protect small counts."
 

@@ -127,14 +127,16 @@ def _finding(context: Context, rows: list[Any], with_findings: set[str]) -> Find
     own = [row for row in rows if (row.attribute, row.group) == (lead.attribute, lead.group)]
     covered = _one_for_each_group(rows)
     counted = [one for row in covered if (one := _on_the_measure_of(lead, row, context))]
-    alike = [row for row in covered[1:] if _told_as(context, row) == _told_as(context, lead)]
+    told_as = _told_as(context, lead)
+    alike = [row for row in covered[1:] if _told_as(context, row) == told_as]
     of_reference = [
         row
         for row in rows
         if (row.attribute, row.group) == (lead.attribute, lead.reference)
         and (lead.metric, row.metric) != ("mean", "mean_error")
     ]
-    deciding = rows_of(context.audit.further_comparisons, attribute=lead.attribute, decides=True)
+    is_overall_mean = lead.metric == "mean" and not context.where
+    further = context.audit.further_comparisons
     facts = replace(
         gap_facts(context, own),
         people=_affected(context, counted),
@@ -142,7 +144,7 @@ def _finding(context: Context, rows: list[Any], with_findings: set[str]) -> Find
         references=list(dict.fromkeys(words.pair(row)[1] for row in counted)),
         others=[words.pair(row)[0] for row in counted[1:]],
         elsewhere=[_group(context, row) for row in [*covered[1:], *of_reference[:1]] if row not in alike],
-        raw=lead.metric == "mean" and bool(deciding) and not context.where,
+        raw=is_overall_mean and bool(rows_of(further, attribute=lead.attribute, decides=True)),
         covers=listed(map(words.attribute, covers)),
         **_alternatives(context, lead),
     )

@@ -65,7 +65,8 @@ def conclude(
     reasons = {name: _held_back(context, name) if verdicts[name] == CANNOT_SAY else "" for name in names}
     # The state of the model now comes before its average over the periods.
     failing.sort(key=lambda one: one.kind not in ("change", "latest"))
-    plan = [one for one in actions(findings) if one.text not in LAST_STEPS.values()]
+    plan = actions(findings)
+    fixes = [one for one in plan if one.text not in LAST_STEPS.values()]
     columns = {params.selected, params.decision, params.score, params.label, params.amount, *params.stages}
     tried = [row for row in rows_of(context.diagnosis.repair_verdicts) if row.result != "not tried"]
     aimed = {name for row in tried for name in (row.attribute, *row.attribute.split("+"))}
@@ -90,8 +91,8 @@ def conclude(
         not_repaired=[
             names[name] for name in names if aimed and name not in aimed and verdicts[name] == DO_NOT_DEPLOY
         ],
-        hold=next((one for one in actions(findings) if one.text == HOLD), None),
-        first=plan[0] if failing and plan else None,
+        hold=next((one for one in plan if one.text == HOLD), None),
+        first=fixes[0] if failing and fixes else None,
     )
     text = write("summary", facts, words=words, params=params)
     if failing:
@@ -147,9 +148,10 @@ def _passes_screen(context: Context, attribute: str, failing: list[Finding]) -> 
 def _unconfirmed_results(context: Context, verdicts: dict[str, str], failing: list[Finding]) -> list[str]:
     """Some of many intersections exceed a limit by chance, so one is named only if it alone is critical."""
     reported = {(row.attribute, row.group) for row in rows_of(context.failures)}
-    is_mild = {one.severity for one in failing} == {"high"}
-    rows = rows_of(undivided(context.gaps), standing="unconfirmed", single=False, status="critical")
-    rows = sorted(rows, key=lambda row: row.value)[:is_mild]
+    rows = []
+    if {one.severity for one in failing} == {"high"}:
+        critical = rows_of(undivided(context.gaps), standing="unconfirmed", single=False, status="critical")
+        rows = sorted(critical, key=lambda row: row.value)[:1]
     rows += [
         row
         for row in rows_of(unconfirmed(context).drop_duplicates(["attribute", "group"]), single=True)

@@ -23,7 +23,7 @@ def first_screen(
     subtitle: str,
     warnings: Sequence[str] = (),
     frameworks: Sequence[Framework] = (),
-    auditor: str = "",
+    auditor_cautions: Sequence[str] = (),
 ) -> Html:
     """The verdict, the people affected, the summary, the findings by severity and the laws with records."""
     concerning = {
@@ -43,7 +43,7 @@ def first_screen(
         subtitle=subtitle,
         warnings=warnings,
         frameworks=frameworks,
-        auditor=auditor,
+        auditor_cautions=auditor_cautions,
     )
 
 
@@ -58,8 +58,14 @@ def run_screen(run: Run, conclusion: Conclusion, frameworks: Sequence[Framework]
         *paragraphs("notes", "analyst", params=params, found=run.manifest.get("found", {}), reported=ids),
     ]
     title = params.title or f"Bias audit: {params.name}"
-    said = {"title": title, "subtitle": subtitle, "auditor": params.publication.auditor.strip()}
-    return first_screen(conclusion, warnings=warnings, frameworks=frameworks, **said)
+    return first_screen(
+        conclusion,
+        title=title,
+        subtitle=subtitle,
+        warnings=warnings,
+        frameworks=frameworks,
+        auditor_cautions=[framework.auditor_caution(params) for framework in frameworks],
+    )
 
 
 def finding_cards(

@@ -62,8 +62,11 @@ class Framework(Section):
     unknown: Names = Field(default=[])
     records: list[Request] = Field(min_length=1)
 
+    def auditor_caution(self, params: Params) -> str:
+        return "" if params.publication.auditor.strip() else self.unaudited
+
     def cautions(self, params: Params) -> str:
-        return sentences("" if params.publication.auditor.strip() else self.unaudited, self.caution)
+        return sentences(self.auditor_caution(params), self.caution)
 
     def asks_for(self, *views: str) -> bool:
         return any(request.view in views for request in self.records)
