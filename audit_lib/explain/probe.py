@@ -30,7 +30,7 @@ from audit_lib.measure.intervals import ALPHA, wilson
 from audit_lib.measure.variance import areas, better_than_a_guess
 from audit_lib.model.estimator import is_regressor
 
-_MOST_GROUPS, _MOST_PERMUTED_ROWS = 20, 1000
+_MOST_GROUPS, _MOST_PERMUTED_FEATURES, _MOST_PERMUTED_ROWS = 20, 50, 1000
 _ROUNDING, _PREDICTS_Z = 1e-7, 4
 
 
@@ -123,7 +123,7 @@ def proxy_probe(
         Each group's held-out AUC against the rest, and the `estimator` that gave it.
     importance : DataFrame
         For each attribute that leaks, each feature's `importance`, its AUC `alone`, and whether it also
-        `predicts` the outcome within groups.
+        `predicts` the outcome within groups. Of over 50 features, it has the 50 that reveal most alone.
 
     Examples
     --------
@@ -208,21 +208,28 @@ class _Probe:
         member, draws = self.group == group, np.random.default_rng(self.seed)
         sides = (np.flatnonzero(self.test & side) for side in (member, ~member))
         rows = np.concatenate([draws.permutation(side)[: _MOST_PERMUTED_ROWS // 2] for side in sides])
-        places, features = pd.factorize(pd.Series(self.sources))
+        # Permuting misses a feature that another duplicates, so each is also tried alone.
+        alone = predicted_alone(self.fields, member, self.seed)[list(dict.fromkeys(self.sources))]
+        aucs = alone.apply(lambda predicted: areas(predicted.to_numpy(), member).value[0])
+        features = aucs.index[aucs.index.isin(aucs.nlargest(_MOST_PERMUTED_FEATURES).index)]
+        places = features.get_indexer(self.sources)
+        permuted = np.flatnonzero(places >= 0)
 
         def score(numbers: np.ndarray) -> np.ndarray:
-            """The input has row numbers that say whose value to take, so a category is permuted as one."""
-            inputs = np.take_along_axis(self.encoded, numbers[:, places], axis=0)
+            """The input has row numbers that say whose value to take, so a category is permuted as one.
+
+            Most of a row's numbers are its own, and give the features that are not permuted.
+            """
+            inputs = self.encoded[np.median(numbers, axis=1).astype(int)]
+            inputs[:, permuted] = self.encoded[numbers[:, places[permuted]], permuted]
             return class_scores(self.fitted, inputs)[:, self.classes.index(group)]
 
         numbers = np.repeat(rows[:, None], len(features), axis=1)
         falls = measure(Prefitted(score), numbers, member[rows]).importances_mean
-        # Permuting misses a feature that another duplicates, so each is also tried alone.
-        alone, predictive = predicted_alone(self.fields, member, self.seed), self._predictive()
+        predictive = self._predictive()
         for fall, name in sorted(zip(falls, features, strict=True), key=lambda one: -one[0]):
             record = {"attribute": self.attribute, "feature": name, "importance": fall}
-            auc = areas(alone[name].to_numpy(), member).value[0]
-            yield record | {"alone": auc, "predicts": name in predictive}
+            yield record | {"alone": aucs[name], "predicts": name in predictive}
 
     def _predictive(self) -> list[str]:
         """The features that say something of the outcome beyond what the group does."""
