@@ -3,7 +3,6 @@
 import codecs
 import io
 import math
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
@@ -14,12 +13,10 @@ from audit_lib.errors import InputError
 
 WAY_OUT = "Save the file as UTF-8, or set `encoding`, such as cp1252, utf-16-le or shift_jis."
 _HEAD = 1 << 25
-# A file with these is UTF-8, and any other bytes in it are refused. As Windows-1252, a group would split.
-_UTF8_ACCENT = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|\xe2[\x80\x82]|\xef\xbb\xbf")
 
 
 def encoding_of(stream: BinaryIO, stated: str | None = None) -> str:
-    """The codec of a byte-order mark, or else the stated one, or else UTF-8 or Windows-1252."""
+    """The encoding of a byte-order mark, or else the stated one, or else UTF-8 or Windows-1252."""
     head = stream.read(_HEAD) + stream.readline(_HEAD)
     # The library scores each reading as prose, and a column of `€5` is none. So it scores one character.
     match = from_bytes(
@@ -30,15 +27,8 @@ def encoding_of(stream: BinaryIO, stated: str | None = None) -> str:
         chunk_size=1,
         preemptive_behaviour=False,
     ).best()
-    if stated and not (match and match.bom):
-        try:
-            "a".encode(stated)
-        except LookupError:
-            raise InputError(f"encoding: {stated!r} is unknown. Try utf-8, cp1252 or shift_jis.") from None
-        return codecs.lookup(stated).name.removesuffix("-sig")
-    if match is None or (match.encoding == "cp1252" and _UTF8_ACCENT.search(head)):
-        return "utf-8"
-    return match.encoding.replace("_", "-")
+    name = match.encoding if match and (match.bom or not stated) else stated or "utf-8"
+    return codecs.lookup(name).name.removesuffix("-sig")
 
 
 def decoded(stream: BinaryIO, name: str, codec: str) -> Iterator[str]:

@@ -326,6 +326,15 @@ class CheckParams(Section):
             raise ValueError(f"{len(names)} columns is over the limit of {MOST_ATTRIBUTES}; split the audit")
         return names
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError(f"{name!r} is unknown. Try utf-8, cp1252 or shift_jis") from None
+        return name
+
     @field_validator("data")
     @classmethod
     def _no_password(cls, address: str | None) -> str | None:
