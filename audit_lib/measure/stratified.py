@@ -169,7 +169,7 @@ def _rows(
         inflation = max(side.denominator / side.effective for side in sides)
         if "cluster" in counts.facts:
             members = [part.codes == part.names.index(name) for name in names]
-            inflation = max(inflation, _design_effect(tables, members, counts.facts))
+            inflation = max(inflation, _design_effect(members, counts.facts))
         found[frozenset(names)] = {
             **dict(zip(_COLUMNS, (part.attribute, *names), strict=False)),
             **_compared(tables, sides, params.min_count, inflation),
@@ -240,28 +240,21 @@ def _tallies(counts: Counts, part: Partition) -> Callable[[str], np.ndarray]:
     return lambda name: np.bincount(place[rows[name]], people[rows[name]], 2 * strata).reshape(2, strata)
 
 
-def _design_effect(tables: np.ndarray, members: list[np.ndarray], facts: pd.DataFrame) -> float:
-    """The log odds ratio's variance by person over that by row, from each one's influence on the estimate.
+def _design_effect(members: list[np.ndarray], facts: pd.DataFrame) -> float:
+    """The pooled difference's variance by person over that by row. `members` marks each group's `facts`.
 
     Strata that explain much of the decision leave people's own leanings a larger part of what remains, so
-    this can be far above the design effect of the pooled rates. `members` marks each group's `facts`.
+    this can be far above the design effect of the raw rates.
     """
-    (a, b), (c, d) = tables
-    total = np.maximum(tables.sum(axis=(0, 1)), 1)
-    above, below = (a * d / total).sum(), (b * c / total).sum()
-    if not above or not below:
+    own = facts[members[0] | members[1]]
+    stratum, rate, people = (own[name].to_numpy() for name in ("stratum", "decision", "n"))
+    given = (stratum, members[1][own.index], np.ones(len(own)), [rate, rate], 0)
+    by_row = pooled_over_strata({"n": people}, *given)
+    by_person = pooled_over_strata({"n": people, "cluster": own["cluster"].to_numpy()}, *given)
+    if not (by_row and by_person and by_row.variances.any()) or (fewest := by_person.people.min()) < 2:
         return 1.0
-    ratio = above / below
-    by_cell = (np.array([[d, -ratio * c], [-ratio * b, a]]) - (a * d - ratio * b * c) / total) / total
-    no, stratum = (facts["decision"] == 0).to_numpy(dtype=int), facts["stratum"].to_numpy()
-    influence = facts["n"].to_numpy() * np.select(members, [side[no, stratum] for side in by_cell])
-    person = facts["cluster"].to_numpy()
-    people = min(len(np.unique(person[rows])) for rows in members)
-    by_row = (tables * by_cell**2).sum()
-    if people < 2 or not by_row:
-        return 1.0
-    few = people / (people - 1) * t_inflation(2 * people - 1)
-    return float(robust_error(influence, person) ** 2 / by_row * few)
+    few = fewest / (fewest - 1) * t_inflation(2 * fewest - 1)
+    return float(by_person.variances.sum() / by_row.variances.sum() * few)
 
 
 def _compared(tables: np.ndarray, sides: list[Any], min_count: int, inflation: float) -> dict[str, Any]:
