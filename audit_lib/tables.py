@@ -309,14 +309,19 @@ TABLES = {
 def named(table: pd.DataFrame, name: str) -> pd.DataFrame:
     """The same table, which now shows itself as `TABLES[name]`. Selecting and sorting its rows keep that."""
     table = table.copy(deep=False)
-    table.attrs = {**table.attrs, _NAME: name, _COLUMNS: tuple(table.columns)}
+    table.attrs = {**table.attrs, _NAME: name, _COLUMNS: column_names(table)}
     return table
+
+
+def column_names(table: pd.DataFrame) -> str:
+    """The names in order, a line each. pandas copies `attrs` at every step, and one text costs it nothing."""
+    return "\n".join(sorted(set(map(str, table.columns))))
 
 
 def look_of(table: pd.DataFrame | pd.Series) -> Declared:
     """A table whose columns the user has chosen shows those, in our units."""
     look = TABLES.get(table.attrs.get(_NAME, ""), Declared(most=60))
-    if isinstance(table, pd.DataFrame) and set(table.columns) == set(table.attrs.get(_COLUMNS, ())):
+    if isinstance(table, pd.DataFrame) and column_names(table) == table.attrs.get(_COLUMNS):
         return look
     return Declared(percent=look.percent, points=look.points, most=60)
 

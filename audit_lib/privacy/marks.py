@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.measure.sums import coded, filled
+from audit_lib.tables import column_names
 
 CELL = ["segment_of", "segment", "attribute", "group"]
-# The last words of columns that say how many people a row is about.
+# The names of columns that say how many people a row is about: ours, and those of pandas' aggregations.
 SIZES = ("people", "count", "size", "n", "rows")
 # The metrics whose denominator is the whole group.
 GROUP_METRICS = ("selection_rate", "mean", "median", "exposure")
@@ -25,12 +26,12 @@ def is_small(counts: np.ndarray, limit: int) -> np.ndarray:
 def declared(table: pd.DataFrame) -> pd.DataFrame:
     """One of our tables, which has hidden what it must. A table that gains a column is no longer that."""
     table = table.copy(deep=False)
-    table.attrs[_SAFE] = tuple(table.columns)
+    table.attrs[_SAFE] = column_names(table)
     return table
 
 
 def is_declared(table: pd.DataFrame) -> bool:
-    return "hidden" in table or set(table.columns) <= set(table.attrs.get(_SAFE, ()))
+    return "hidden" in table or set(table.columns) <= set(table.attrs.get(_SAFE, "").splitlines())
 
 
 def marks_of(table: pd.DataFrame, mark: str = "hidden") -> np.ndarray:

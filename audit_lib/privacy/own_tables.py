@@ -16,7 +16,7 @@ from audit_lib.privacy.marks import SIZES, is_small, marked, marks_of, text_of
 from audit_lib.privacy.protect import without_figures
 from audit_lib.privacy.rounding import rounded_rows
 from audit_lib.tables import flattened, with_plain_header
-from audit_lib.text import as_text, fold, last_word
+from audit_lib.text import as_text, fold
 
 # The index of a frame whose rows are people. Selecting and sorting keep it, and aggregating drops it.
 ROW_NUMBER = "source row number"
@@ -76,17 +76,17 @@ def without_small_counts(
 ) -> pd.DataFrame:
     """A user's own table, without the rows about a group among `hidden`, and with those `rounded` rounded.
 
-    By default a row also loses its results where a column named as one of `SIZES` is under five. Under
-    `hide_counts_under`, any row that holds a small whole number does.
+    A column with one of the names in `SIZES` declares how many people a row is about, and by default a row of
+    under five loses its results. Under `hide_counts_under`, any row that holds a small whole number does.
     """
     keys = pd.concat([table.index.to_frame(index=False), table.reset_index(drop=True)], axis="columns")
     keys = keys.loc[:, ~keys.columns.duplicated()]
     numbers = table.loc[:, [kind.kind in "iuf" for kind in table.dtypes]].astype(float)
     counts = numbers.loc[:, (numbers.fillna(0) % 1 == 0).all().to_numpy()]
     if params.fewest_shared:
-        sizes = [last_word(name) in SIZES for name in counts]
+        sizes = counts.columns.get_level_values(-1).isin(SIZES)
         has_results = numbers.shape[1] > sum(sizes)
-        counts = counts.loc[:, np.array(sizes, dtype=bool) & has_results]
+        counts = counts.loc[:, sizes & has_results]
     rows = is_small(counts.to_numpy(), params.fewest_shared or params.hide_counts_under).any(axis=1)
     rows |= _names(keys, hidden)
     people = np.full(len(table), np.nan)
