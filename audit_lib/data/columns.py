@@ -124,7 +124,7 @@ def _as_stored(table: Table, column: str, found: _Survey) -> tuple[nw.Expr, Dtyp
 def _surveyed(table: Table, columns: Sequence[str], *, plain: bool) -> list[_Survey]:
     """Ask of each column only what decides how it is read."""
     typed, written = {}, defaultdict[Notation, list[str]](list)
-    for column in dict.fromkeys(columns):
+    for column in dict.fromkeys(one for one in columns if table.types.get(fold(one)) != "text"):
         if table.schema[column].is_numeric() or table.schema[column] == nw.Boolean:
             if not plain:
                 typed[column] = table.col(column) if column in table.dtypes else number(table, column)

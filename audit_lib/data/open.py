@@ -12,9 +12,10 @@ from audit_lib.data.delimited import read_delimited
 from audit_lib.data.engine import identifier, reading, saved
 from audit_lib.data.formats import is_json, read_excel, read_json
 from audit_lib.data.frames import NAME, read_frame
-from audit_lib.data.locate import Format, Location, as_utf8, locate, partitions, unpacked
+from audit_lib.data.locate import Location, locate, partitions
 from audit_lib.data.parts import Part, read_parquet, stacked, with_names, with_partitions
 from audit_lib.data.table import Snapshot, Table, columns_named, stored
+from audit_lib.data.unpack import Format, as_utf8, unpacked
 from audit_lib.data.values import number, text, with_reading_rules
 from audit_lib.errors import InputError, quoted
 from audit_lib.params.decisions import CheckParams, is_database

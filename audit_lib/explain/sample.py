@@ -18,8 +18,8 @@ from audit_lib.errors import NotTried
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.decisions import missing_follows_decision
 from audit_lib.measure.intervals import bonferroni, weighted_holm
+from audit_lib.model.agreement import Agreement
 from audit_lib.model.model import Model, unprotected
-from audit_lib.model.scoring import Agreement
 from audit_lib.params.schema import Params
 from audit_lib.privacy.marks import declared
 from audit_lib.privacy.protect import protect

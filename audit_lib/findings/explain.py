@@ -15,7 +15,7 @@ from audit_lib.findings.wording import is_hidden
 from audit_lib.measure.means import limit_as_amount
 from audit_lib.measure.sums import tuples, where_of
 from audit_lib.measure.verdicts import FAILING
-from audit_lib.model.scoring import trains_reference
+from audit_lib.model.training import trains_reference
 from audit_lib.text import fold, sentences
 
 # Kinds of finding that are reported under a gap against the same group, in place of on their own.

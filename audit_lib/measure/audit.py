@@ -14,6 +14,7 @@ from audit_lib.measure.adjusted import Adjuster, adjusted_table
 from audit_lib.measure.changes import change_table
 from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.further import further_comparisons, further_obstacles, unadjusted_estimates
+from audit_lib.measure.left_out import lost_groups, missing_messages
 from audit_lib.measure.matched_pairs import (
     pair_notes,
     pair_obstacles,
@@ -25,8 +26,6 @@ from audit_lib.measure.rates import find_data_gaps, group_rates, records_to_pass
 from audit_lib.measure.scope import (
     estimate_notes,
     favourable_decision,
-    lost_groups,
-    missing_messages,
     opposed_truths,
     refuse_unmeasurable,
     tail_warnings,

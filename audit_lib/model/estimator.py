@@ -25,7 +25,7 @@ from audit_lib.model.fitted_on import (
     statsmodels_classes,
 )
 from audit_lib.model.model import Model, loose, stored_levels
-from audit_lib.model.scoring import open_training
+from audit_lib.model.training import open_training
 from audit_lib.params.schema import Params
 from audit_lib.text import as_text, fold
 

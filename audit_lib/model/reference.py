@@ -23,7 +23,8 @@ from audit_lib.errors import InputError
 from audit_lib.model.answers import of_kind
 from audit_lib.model.estimator import is_regressor
 from audit_lib.model.model import Model, unprotected
-from audit_lib.model.scoring import DECISION, DEFAULT_THRESHOLD, SCORE, trains_reference
+from audit_lib.model.scoring import DECISION, DEFAULT_THRESHOLD, SCORE
+from audit_lib.model.training import trains_reference
 from audit_lib.params.schema import Params
 from audit_lib.text import fold
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from audit_lib.data.engine import file_hash
-from audit_lib.data.locate import as_utf8, unpacked
+from audit_lib.data.unpack import as_utf8, unpacked
 from audit_lib.errors import InputError
 from audit_lib.params.schema import Params
 from audit_lib.spans.documents import Record, as_record, first

@@ -25,8 +25,9 @@ from audit_lib.data.synthetic import PLANTED_ATTRIBUTE, Draw, loan_applicants
 from audit_lib.data.table import Table, columns_named
 from audit_lib.errors import InputError
 from audit_lib.explain import profile
-from audit_lib.model.scoring import TRAIN, is_logged, open_training
+from audit_lib.model.scoring import TRAIN, is_logged
 from audit_lib.model.swap import with_names_swapped
+from audit_lib.model.training import open_training
 from audit_lib.params.decisions import SYNTHETIC, CheckParams, is_database
 from audit_lib.params.schema import Params
 from audit_lib.params.types import parse_conditions

@@ -20,16 +20,9 @@ from audit_lib.errors import InputError
 from audit_lib.explain import profile
 from audit_lib.model import load
 from audit_lib.model.model import NO_VERSION, Model
-from audit_lib.model.scoring import (
-    MOST_SPLIT_ROWS,
-    TRAIN,
-    is_logged,
-    open_training,
-    training_mask,
-    trains_reference,
-    with_decisions,
-)
+from audit_lib.model.scoring import TRAIN, is_logged, with_decisions
 from audit_lib.model.swap import without_texts
+from audit_lib.model.training import MOST_SPLIT_ROWS, open_training, training_mask, trains_reference
 from audit_lib.params.decisions import SYNTHETIC
 from audit_lib.privacy.marks import declared
 from audit_lib.store.datasets import (

@@ -16,15 +16,11 @@ from audit_lib.errors import InputError
 from audit_lib.explain.diagnosis import skipped_checks
 from audit_lib.explain.sample import LIST_THRESHOLD, Sample
 from audit_lib.measure.harms import failing_parts
+from audit_lib.model.agreement import agreement, as_logged
 from audit_lib.model.model import Model
-from audit_lib.model.scoring import (
-    DECISION,
-    DEFAULT_THRESHOLD,
+from audit_lib.model.scoring import DECISION, DEFAULT_THRESHOLD, SCORE, TRAIN
+from audit_lib.model.training import (
     MOST_SPLIT_ROWS,
-    SCORE,
-    TRAIN,
-    agreement,
-    as_logged,
     open_training,
     training_mask,
     training_sample,

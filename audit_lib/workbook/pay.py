@@ -20,7 +20,8 @@ from audit_lib.store.tables import write_table
 from audit_lib.tables import named
 
 if TYPE_CHECKING:
-    from audit_lib.explain.decomposition import Encoder, Remedy
+    from audit_lib.explain.decomposition import Encoder
+    from audit_lib.explain.remedies import Remedy
 
 _MOST_ROWS = 500_000
 
@@ -130,7 +131,8 @@ def cost_remedies(
     path.unlink(missing_ok=True)
     if params.deployed or not (params.measured.continuous and params.measured.favourable):
         return sample.shareable("remedies")
-    from audit_lib.explain.decomposition import REMEDIES, as_columns, costed_remedies
+    from audit_lib.explain.decomposition import as_columns
+    from audit_lib.explain.remedies import REMEDIES, costed_remedies
 
     costs, raises = costed_remedies(
         sample, cache(lambda: _rows(run, _MOST_ROWS)), remedies or REMEDIES, encode or as_columns, regression
