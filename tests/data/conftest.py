@@ -1,40 +1,41 @@
-import narwhals as nw
+from functools import cached_property
+
+import pandas as pd
 import pytest
 
-from audit_lib.data.open import open_table
-from audit_lib.data.values import number, text, unreadable
-from audit_lib.params.decisions import CheckParams
+from audit_lib import workbook as wb
+from tests.support import new_run
 
 
 class Opened:
-    """A table, with its columns as lists."""
+    """A source as notebook 01 reads it, with its columns as lists."""
 
-    def __init__(self, source, **params):
-        self.table = open_table(source, CheckParams(**params))
-        self.notes, self.warnings = " ".join(self.table.notes), " ".join(self.table.warnings)
+    def __init__(self, outputs, source, keys):
+        self.outputs, self.keys = outputs, {"data": str(source), **keys}
+        self.run = new_run(outputs, **self.keys)
+        self.rows = wb.read_rows(self.run)
+        self.notes, self.warnings = " ".join(self.rows.notes), " ".join(self.rows.warnings)
 
-    def values(self, reader, name):
-        value = reader(self.table, self.table.column(name, "test"))
-        rows = self.table.frame.with_columns(value.alias("_value")).select(nw.col("_value"))
-        return [value for (value,) in rows.to_native().fetchall()]
+    def read_as(self, kind, *names):
+        run = new_run(self.outputs, **self.keys, types=dict.fromkeys(names, kind))
+        frame = wb.to_frame(run, wb.read_rows(run))
+        return {name: [None if pd.isna(one) else one for one in frame[name]] for name in names}
 
     def text(self, name):
-        return self.values(text, name)
+        return self.read_as("text", name)[name]
 
     def number(self, name):
-        return self.values(number, name)
+        return self.read_as("number", name)[name]
 
-    def unreadable(self, name):
-        return self.values(unreadable, name)
-
-    @property
+    @cached_property
     def columns(self):
-        return {name: self.text(name) for name in self.table.schema}
+        return self.read_as("text", *self.rows.schema)
 
 
 @pytest.fixture(scope="session")
-def opened():
-    return Opened
+def opened(tmp_path_factory):
+    outputs = tmp_path_factory.mktemp("opened")
+    return lambda source, **keys: Opened(outputs, source, keys)
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 import audit_lib
-from audit_lib.service.request import requested_params
 from tests.support import one, work_through
 
 HIRES = pd.DataFrame(
@@ -23,12 +22,10 @@ def test_applicants_and_hires():
     assert (audit.rows, one(audit.impact, group="Black").ratio) == (700, 0.5)
 
 
-def test_a_run_and_the_service_read_them_too(tmp_path):
+def test_a_run_reads_them_too(tmp_path):
     worked = work_through(tmp_path, HIRES, **KEYS, selected="Hired")
     assert (worked.conclusion.verdict, worked.kinds["gap"].group) == ("do_not_deploy", "Black")
     assert "the one that “Hired” counts" in worked.report
-    request = {"model_id": "m", "dataset_uri": "a.csv", "protected_features": ["Race"], "count": "Applied"}
-    assert requested_params(request | {"selected": "Hired"}).selected == "Hired"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit_lib import InputError
+from audit_lib import InputError, check
 from tests.support import main
 
 PLAIN = "code,g,p\n01,NA,1\n02,Zoë,0\n03,None,1\n"
@@ -143,15 +143,16 @@ def test_direction_marks_split_no_group_and_reach_no_terminal(write, capsys):
     assert ("50.0%" in said, {"\u202e", "\u200f"} & set(said)) == (True, set())
 
 
-def test_a_bad_byte_in_utf8_is_refused_by_line(opened, write):
+def test_a_byte_that_fits_no_encoding_is_refused_by_line(opened, write):
     with pytest.raises(InputError, match="line 5 is not valid utf-8"):
-        opened(write(PLAIN.encode() + b"04,\xff,1\n"))
+        opened(write(PLAIN.encode() + b"04,\x81,1\n"))
 
 
-@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
-def test_two_encodings_in_one_file_never_split_a_group(opened, write, encodings):
-    with pytest.raises(InputError, match=f"line {2 + encodings.index('cp1252')} is not valid utf-8"):
-        opened(write(b"g,p\n" + b"".join("Métis,1\n".encode(each) for each in encodings)))
+def test_two_encodings_in_one_file_are_refused_once_utf8_is_stated(opened, write):
+    path = write(b"g,p\n" + "Métis,1\n".encode() + "Métis,1\n".encode("cp1252"))
+    assert "set `encoding`" in opened(path).notes
+    with pytest.raises(InputError, match="line 3 is not valid utf-8"):
+        opened(path, encoding="utf-8")
 
 
 def test_a_value_that_names_an_encoding_is_only_a_value(opened, write):
@@ -175,11 +176,10 @@ def test_utf16_with_no_mark_is_refused_until_it_is_stated(opened, write, label, 
     assert opened(path, encoding=encoding, **ROLES).text("g") == [label]
 
 
-@pytest.mark.parametrize("head", range(4, 12))
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
-def test_a_file_longer_than_the_library_is_shown(opened, write, monkeypatch, head, encoding):
-    monkeypatch.setattr("audit_lib.decoding._HEAD", 4 * head)
-    assert opened(write(("g,p\n" + "é€,1\n" * 20).encode(encoding)), **ROLES).text("g") == ["é€"] * 20
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_longer_than_the_32_mb_that_name_its_encoding(write, encoding):
+    path = write(("g,p,note\n" + f"é€,1,{'€' * 50_001}\n" * 350).encode(encoding))
+    assert check(path, **ROLES).confusion[["group", "people"]].to_numpy().tolist() == [["é€", 350]]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
@@ -242,10 +242,10 @@ def test_the_wrong_number_of_columns(opened, write, columns):
 
 
 def test_repeated_names_are_an_error_only_where_they_differ_and_are_used(opened, write):
-    data = opened(write("g,p,x,p,x\na,1,5,1,5\nb,0,6,0,7\n"), **ROLES)
-    assert data.columns == {"g": ["a", "b"], "p": ["1", "0"]}
+    path = write("g,p,x,p,x\na,1,5,1,5\nb,0,6,0,7\n")
+    assert opened(path, **ROLES).columns == {"g": ["a", "b"], "p": ["1", "0"]}
     with pytest.raises(InputError, match="several columns named 'X'"):
-        data.text("X")
+        check(path, groups="X", decision="p")
 
 
 def test_the_exact_spelling_chooses_between_names_that_differ_in_case(opened, write):

@@ -112,7 +112,7 @@ def test_a_bad_json_line_is_named(opened, write, line):
 def test_parquet_keeps_its_types(opened, tmp_path):
     pq.write_table(pa.table({"G": ["x"], "g": ["01"], "p": [0.5]}), tmp_path / "data")
     data = opened(tmp_path / "data", **ROLES)
-    assert (data.text("g"), data.table.schema["p"].is_float()) == (["01"], True)
+    assert (data.text("g"), data.number("p")) == (["01"], [0.5])
 
 
 def test_damage_inside_parquet_is_an_input_error_when_it_is_reached(tmp_path):
@@ -148,24 +148,31 @@ TYPED = {"g": ["01", "NA", None], "p": [1, 0, 1]}
     ],
     ids=range(12),
 )
-def test_frames(opened, frame):
-    assert opened(frame, **ROLES).columns == COLUMNS
+def test_frames(frame):
+    assert selected(frame, "g") == {"01": 1, "NA": 0, "unspecified": 1}
 
 
-def test_unusual_pandas_columns(opened):
+def selected(frame, attribute):
+    confusion = check(frame, groups=[attribute], decision="p").confusion
+    return dict(zip(confusion["group"], confusion["selected"], strict=True))
+
+
+def test_unusual_pandas_columns():
     frame = pd.DataFrame({0: pd.cut([5, 50, np.nan], [0, 10, 99]), 1.5: [None] * 3, "x": [True, pd.NA, "no"]})
-    expected = {"0": ["(0, 10]", "(10, 99]", None], "1.5": [None] * 3, "x": ["true", None, "no"]}
-    assert opened(frame).columns == expected
+    frame["p"] = [1, 0, 1]
+    assert selected(frame, "0") == {"(0, 10]": 1, "(10, 99]": 0, "unspecified": 1}
+    assert selected(frame, "1.5") == {"unspecified": 2}
+    assert selected(frame, "x") == {"true": 1, "no": 1, "unspecified": 0}
 
 
-def test_a_wrong_name_is_compared_with_every_column_of_a_frame(opened):
+def test_a_wrong_name_is_compared_with_every_column_of_a_frame():
     with pytest.raises(InputError, match="Did you mean 'gender'"):
-        opened(pd.DataFrame({"gender": ["a"], "p": [1]}), groups="gendre", decision="p").text("gendre")
+        selected(pd.DataFrame({"gender": ["a"], "p": [1]}), "gendre")
 
 
-def test_what_is_no_table(opened):
+def test_what_is_no_table():
     with pytest.raises(InputError, match="Cannot read a int"):
-        opened(7)
+        selected(7, "g")
 
 
 def test_a_run_keeps_only_the_columns_that_the_params_name(tmp_path):

@@ -147,13 +147,14 @@ def test_a_labelled_code_among_amounts_is_never_an_amount(tmp_path, opened):
         variable_value_labels={"age": {98: "Refused", 99: "Not asked"}},
         missing_ranges={"age": [99]},
     )
-    data = opened(path)
-    assert (data.number("age"), data.unreadable("age")) == ([31, None, None], [None, "Refused", None])
+    assert opened(path).text("age") == ["31", "Refused", None]
+    with pytest.raises(InputError, match=r"'Refused'.*value labels"):
+        check(path, groups="age", amount="age")
 
 
-def test_a_stata_float_meets_its_threshold(tmp_path, opened):
-    pd.DataFrame({"score": [0.7]}, dtype="float32").to_stata(tmp_path / "a.dta", write_index=False)
-    assert opened(tmp_path / "a.dta").number("score") == [0.7]
+def test_a_stata_float_meets_its_threshold(tmp_path):
+    pd.DataFrame({"g": [1], "score": [0.7]}, dtype="float32").to_stata(path := tmp_path / "a.dta")
+    assert check(path, groups="g", score="score", threshold=0.7).confusion["selected"].tolist() == [1]
 
 
 @pytest.mark.parametrize("form", ["xport", "sas7bdat"])

@@ -6,7 +6,7 @@ import pytest
 from pyarrow import fs
 
 from audit_lib import InputError, check
-from audit_lib.data.engine import collect, fingerprint
+from audit_lib import workbook as wb
 
 
 @pytest.mark.parametrize("name", ["a[1].csv", "*.csv", "a?.csv", 'it\'s "x".csv', "a\\[1].csv", "p=9/a.csv"])
@@ -17,14 +17,13 @@ def test_an_odd_name_is_that_file(opened, write, name):
 
 def test_a_file_uri(opened, write):
     path = write("g,p\na,1\n", "my data #1.csv")
-    assert opened(path.as_uri()).table.files == (str(path),)
+    assert opened(path.as_uri()).columns == {"g": ["a"], "p": ["1"]}
 
 
 def test_a_glob_matches_columns_by_name(opened, write, tmp_path):
-    files = write("P;G\n0;b\n", "2.csv"), write("g,p\na,1\n", "1.csv"), write("", "3.csv")
+    write("P;G\n0;b\n", "2.csv"), write("g,p\na,1\n", "1.csv"), write("", "3.csv")
     data = opened(f"{tmp_path}/*.csv")
     assert data.columns == {"g": ["a", "b"], "p": ["1", "0"]}
-    assert data.table.files == tuple(sorted(map(str, files)))
 
 
 def test_a_file_that_lacks_a_named_column(opened, write, tmp_path):
@@ -58,15 +57,12 @@ def test_a_versioned_table_is_refused_however_it_is_named(opened, write, tmp_pat
         opened(tmp_path / source)
 
 
-@pytest.mark.parametrize("hashed_first", [False, True])
-def test_a_file_that_grows_between_its_hash_and_a_scan_stops_the_audit(opened, write, hashed_first):
-    table = opened(path := write("g,p\na,1\n")).table
-    steps = [lambda: collect(table.frame, table), lambda: fingerprint(table)]
-    steps.pop(hashed_first)()
+def test_a_file_that_grows_between_its_hash_and_a_scan_stops_the_audit(opened, write):
+    data = opened(path := write("g,p\na,1\n"))
     with path.open("a") as file:
         file.write("b,0\n")
     with pytest.raises(InputError, match=r"data\.csv changed while"):
-        steps[0]()
+        wb.to_frame(data.run, data.rows)
 
 
 def test_partitioned_text_files(opened, write, tmp_path):
@@ -95,10 +91,14 @@ def test_sources_that_cannot_be_read(opened, write, tmp_path, source, said):
         opened(source.format(tmp_path))
 
 
+def fingerprint(data):
+    return json.loads((data.run.folder / "metrics/provenance.json").read_text())["data_sha256"]
+
+
 def test_one_files_fingerprint_is_its_sha256(opened, write):
     # The digest of "abc" in FIPS 180-2.
     expected = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
-    assert fingerprint(opened(write("abc")).table) == expected
+    assert fingerprint(opened(write("abc"))) == expected
 
 
 def test_a_folders_fingerprint_follows_names_and_content_but_not_place(opened, write, tmp_path):
@@ -106,7 +106,7 @@ def test_a_folders_fingerprint_follows_names_and_content_but_not_place(opened, w
         write("g\na\n", f"{folder}/a.csv"), write("g\nb\n", f"{folder}/b.csv")
     a, b = (hashlib.sha256(content).hexdigest() for content in (b"g\na\n", b"g\nb\n"))
     lines = f"{a}  a.csv\n{b}  b.csv\n"
-    prints = {fingerprint(opened(tmp_path / folder).table) for folder in ("one", "two")}
+    prints = {fingerprint(opened(tmp_path / folder)) for folder in ("one", "two")}
     assert prints == {hashlib.sha256(lines.encode()).hexdigest()}
 
 

@@ -1,3 +1,5 @@
+import json
+
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -11,8 +13,7 @@ DATA = "id,g\nk3,a\nk1,a\nk2,b\n"
 @pytest.fixture
 def joined(opened, write):
     def joined(log, data=DATA, **params):
-        source = write(data) if isinstance(data, str) else data
-        return opened(source, log=str(write(log, "log.txt")), **{"id": "id", "decision": "p", **params})
+        return opened(write(data), log=str(write(log, "log.txt")), **{"id": "id", "decision": "p", **params})
 
     return joined
 
@@ -21,14 +22,18 @@ def joined(opened, write):
 def test_the_logs_order_does_not_matter(opened, tmp_path_factory, order):
     log = tmp_path_factory.mktemp("log") / "log.csv"
     log.write_text("p,ID\n" + "".join(f"{at * at},{at}\n" for at in order))
-    data = opened(pd.DataFrame({"id": range(7, -1, -1)}), log=str(log), id="id", score="p")
+    pd.DataFrame({"id": range(7, -1, -1)}).to_parquet(path := log.with_name("data.parquet"))
+    data = opened(path, log=str(log), id="id", score="p", threshold=9)
     assert (data.number("p"), data.warnings) == ([49, 36, 25, 16, 9, 4, 1, 0], "")
 
 
 def test_missing_and_extra_ids_are_counted_and_kept_out_of_what_is_shared(joined):
     data = joined("id,p\nk2,0\nk8,1\nk9,1\nk3,1\n")
     assert data.columns == {"id": ["k3", "k1", "k2"], "g": ["a", "a", "b"], "p": ["1", None, "0"]}
-    assert data.table.unmatched_ids == {"missing": ("k1",), "extra": ("k8", "k9")}
+    assert json.loads(data.run.data("unmatched_ids.json").read_text()) == {
+        "missing": ["k1"],
+        "extra": ["k8", "k9"],
+    }
     assert "no line for 1 row" in data.warnings
     assert "2 lines whose id" in data.warnings
     assert not any(each in data.notes + data.warnings for each in ("k1", "k8"))

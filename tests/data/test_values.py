@@ -1,12 +1,28 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from audit_lib import InputError, check
+from tests.support import one
 
-def column(opened, *values, **params):
-    return opened(pd.DataFrame({"x": list(values)}), **params)
+
+@pytest.fixture(scope="module")
+def column(opened, tmp_path_factory):
+    def column(*values, **keys):
+        path = tmp_path_factory.mktemp("values") / "x.parquet"
+        pd.DataFrame({"x": values}).to_parquet(path)
+        return opened(path, **keys)
+
+    return column
+
+
+def refuses(data, name, value):
+    with pytest.raises(InputError, match=f"'{name}'.*not all numbers.*{re.escape(repr(value))}"):
+        data.number(name)
 
 
 @pytest.mark.parametrize(
@@ -32,10 +48,8 @@ def column(opened, *values, **params):
         (["", "NA", "n/a", "NaN", "?"], None, [None] * 5),
     ],
 )
-def test_numbers_in_text(opened, values, decimal, expected):
-    data = column(opened, *values, decimal=decimal)
-    assert data.number("x") == expected
-    assert data.unreadable("x") == [None] * len(values)
+def test_numbers_in_text(column, values, decimal, expected):
+    assert column(*values, decimal=decimal).number("x") == expected
 
 
 @pytest.mark.parametrize(
@@ -64,35 +78,44 @@ def test_numbers_in_text(opened, values, decimal, expected):
         ),
     ],
 )
-def test_a_doubtful_first_value_is_never_guessed(opened, values, decimal):
-    data = column(opened, *values, decimal=decimal)
-    assert (data.number("x")[0], data.unreadable("x")[0]) == (None, values[0])
+def test_a_doubtful_first_value_is_never_guessed(column, values, decimal):
+    refuses(column(*values, decimal=decimal), "x", values[0])
 
 
 def test_another_columns_commas_cast_doubt_but_prove_nothing(opened, write):
     data = opened(write("a;b;c\n0,5;1.234;45,000\n"))
-    assert (data.number("a"), data.unreadable("b"), data.unreadable("c")) == ([0.5], ["1.234"], ["45,000"])
+    assert data.number("a") == [0.5]
+    refuses(data, "b", "1.234")
+    refuses(data, "c", "45,000")
 
 
 @given(
     cents=st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=5),
     marks=st.sampled_from([",.", ".,", " ,"]),
 )
-def test_amounts_read_back_in_any_convention(opened, cents, marks):
+def test_amounts_read_back_in_any_convention(column, cents, marks):
     written = [f"{each / 100:,.2f}".translate(str.maketrans(",.", marks)) for each in cents]
-    assert column(opened, *written).number("x") == [each / 100 for each in cents]
+    assert column(*written).number("x") == [each / 100 for each in cents]
 
 
 @pytest.mark.parametrize("values", [[-999, 3], [-999.0, 3.0], ["-999", "3"]])
-def test_a_numeric_missing_value(opened, values):
-    data = column(opened, *values, missing=[-999])
-    assert (data.number("x"), data.text("x"), data.unreadable("x")) == ([None, 3], [None, "3"], [None, None])
+def test_a_numeric_missing_value(values):
+    frame = pd.DataFrame({"x": values, "g": "a", "p": 1})
+    assert list(check(frame, groups="x", decision="p", missing=[-999]).confusion["group"]) == [
+        "3",
+        "unspecified",
+    ]
+    assert one(check(frame, groups="g", amount="x", missing=[-999]).rates, metric="mean").value == 3
 
 
-def test_floats_as_text(opened):
-    assert column(opened, 1.0, 2.5, np.nan, np.inf).text("x") == ["1", "2.5", None, "inf"]
+def test_floats_as_text(column):
+    assert column(1.0, 2.5, np.nan, np.inf).text("x") == ["1", "2.5", None, "inf"]
 
 
-def test_a_32_bit_score_meets_the_threshold_it_was_written_as(opened):
-    scores = opened(pd.DataFrame({"x": np.array([0.7, 0.6999999, 1e-9], "float32")})).number("x")
-    assert scores[0] == 0.7 > scores[1] > scores[2] > 0
+def test_a_32_bit_score_meets_the_threshold_it_was_written_as():
+    frame = pd.DataFrame({"g": list("abc"), "x": np.array([0.7, 0.6999999, 1e-9], "float32")})
+    for threshold, selected in ((0.7, [1, 0, 0]), (1e-10, [1, 1, 1])):
+        assert (
+            check(frame, groups="g", score="x", threshold=threshold).confusion["selected"].tolist()
+            == selected
+        )

@@ -7,8 +7,6 @@ from scipy.optimize import linprog
 
 import audit_lib
 from audit_lib import workbook as wb
-from audit_lib.privacy.marks import hidden_rates, is_small
-from audit_lib.privacy.own_tables import without_small_counts
 from tests.explain.steps import decided, measure_gaps
 from tests.support import confusion_rows, one
 
@@ -131,7 +129,7 @@ def test_segments_cannot_be_subtracted_from_the_whole_or_from_each_other(seed, d
     )
     assert not found[: len(rates)][~shown].any() and not (dated and found[-1])
     for side in (0, 1):
-        assert not is_small(who[shown] @ (table["n"] * (table["p"] == side)), 11).any()
+        assert not np.isin(who[shown] @ (table["n"] * (table["p"] == side)), range(1, 11)).any()
     hidden = rates[~shown].fillna({"segment": ""})[["attribute", "group", "segment"]]
     assert audit.impact.fillna({"segment": ""}).merge(hidden)["ratio"].isna().all()
 
@@ -201,15 +199,34 @@ def test_a_small_cell_of_label_against_class_takes_its_groups_table():
     assert gone["a"] == 9 and sorted(gone) == [0, 9, 9]
 
 
-def test_a_users_table_by_segment_loses_the_rates_that_ours_hide():
+def test_a_users_table_by_segment_loses_the_rates_that_ours_hide(tmp_path):
     table = crossed(0, 0, g=list("ab"), job=list("xyz"), p=[0, 1])
     table.loc[0, "n"] = 4
-    audit = audit_lib.check(table, groups="g", decision="p", count="n", by="job", hide_counts_under=11)
-    own = table.groupby(["g", "job"])[["p"]].mean()
-    shared = without_small_counts(own, hidden_rates(audit.all_rates), pd.DataFrame(), audit.params)
+    run = decided(tmp_path, table, groups="g", decision="p", count="n", by="job", hide_counts_under=11)
+    audit = measure_gaps(run)
+    run.save(own=table.groupby(["g", "job"])[["p"]].mean())
+    shared = pd.read_csv(run.folder / "metrics/own.csv", index_col=["g", "job"])
     assert set(shared.index[shared["p"].isna()]) == set(
         audit.rates[audit.rates["value"].isna()].set_index(["group", "segment"]).index
     )
+
+
+@pytest.mark.parametrize(
+    ("header", "is_size"),
+    [
+        ("people", True),
+        ("n", True),
+        (("pay", "count"), True),
+        ("household_size", False),
+        ("loan_count", False),
+    ],
+)
+def test_only_a_column_that_is_named_as_a_size_hides_a_users_row(tmp_path, header, is_size):
+    run = decided(tmp_path, crossed(0, 0, g=list("ab"), p=[0, 1]), groups="g", decision="p", count="n")
+    measure_gaps(run)
+    mean = ("pay", "mean") if isinstance(header, tuple) else "pay"
+    run.save(own=pd.DataFrame({mean: [10.5, 20.5], header: [3, 40]}, pd.Index(["x", "y"], name="site")))
+    assert pd.read_csv(run.folder / "metrics/own.csv").iloc[:, 1].isna().tolist() == [is_size, False]
 
 
 def test_a_change_over_a_hidden_period_keeps_its_date_and_loses_its_figures():
