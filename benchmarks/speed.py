@@ -196,6 +196,17 @@ def earlier(options: argparse.Namespace) -> Iterator[Row]:
     checks = (of(root, check(table(5000, suffix="csv"))) for root in roots)
     now, then = side_by_side(*checks, repeats=3 * options.repeats)
     yield against("`bias-audit check`, 5,000 rows of CSV", now, "the earlier release", then, 1)
+    checks = (of(root, check(table(100 * MILLION))) for root in roots)
+    now, then = side_by_side(*checks, repeats=options.repeats)
+    yield against("`bias-audit check`, 100M rows of Parquet", now, "the earlier release", then, 1)
+    in_memory = [PYTHON, PARTS / "in_memory.py", "ours", table(MILLION), options.repeats]
+    turns = [
+        [json.loads(measured(["env", f"PYTHONPATH={root}", *in_memory]).output)["seconds"] for root in roots]
+        for _ in range(options.repeats)
+    ]
+    ours, theirs = map(median, zip(*turns, strict=True))
+    figures = f"{ours:.3f} s", f"the earlier release, {theirs:.3f} s", f"{ours / theirs:.2f} times"
+    yield "`audit_lib.check`, 1,000,000 rows in memory", *figures, "at most 1 times", ours <= theirs
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         now, then = side_by_side(
             *(of(root, default_run(folder)) for root in roots), repeats=options.run_repeats
