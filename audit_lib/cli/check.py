@@ -12,7 +12,6 @@ import pandas as pd
 from audit_lib.api import check_with
 from audit_lib.cli.terminal import add_flags, first_rows, given_flags
 from audit_lib.errors import InputError
-from audit_lib.findings.figures import terminal_text
 from audit_lib.findings.gate import judge
 from audit_lib.findings.names import leading_part
 from audit_lib.findings.reasons import (
@@ -24,6 +23,7 @@ from audit_lib.findings.reasons import (
     pairs_key,
     strata_sentence,
 )
+from audit_lib.findings.templating import fill
 from audit_lib.findings.wording import STANDINGS, Comparison, ratio_text, scope_of, worded
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.harms import ranked_failures
@@ -38,7 +38,7 @@ from audit_lib.params.files import anchored, is_yaml, load_params, validated
 from audit_lib.params.schema import Params
 from audit_lib.privacy.protect import hide_small_counts
 from audit_lib.progress import tell
-from audit_lib.text import printable, sentences
+from audit_lib.text import sentences
 
 # A check calls a model only to swap names.
 _SWAP_KEYS = ("swap", "model", "features")
@@ -62,7 +62,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(audit.to_dict(), allow_nan=False))
     else:
-        print(printable(_text(audit, params)))
+        print(_text(audit, params).rstrip())
     for warning in audit.warnings:
         tell(f"Warning: {warning}")
     return _gate(audit, params) if arguments.gate else 0
@@ -109,7 +109,7 @@ def _text(audit: Audit, params: CheckParams) -> str:
     }
     singles = lead.confusion[lead.confusion["attribute"].isin(params.groups) & ~lead.confusion["unspecified"]]
     strata = [row for row in tuples(audit.stratified) if row.attribute in params.groups]
-    return terminal_text(
+    return fill(
         "check.txt",
         audit=audit,
         params=params,

@@ -11,8 +11,8 @@ from audit_lib.cli.terminal import aligned, first_rows
 from audit_lib.data.engine import file_hash
 from audit_lib.errors import InputError, RunFailed
 from audit_lib.findings.gate import Gate
+from audit_lib.findings.templating import fill
 from audit_lib.progress import tell
-from audit_lib.report.html import environment
 from audit_lib.run.choice import choose_for_runner
 from audit_lib.run.compare import (
     MOVES,
@@ -22,7 +22,8 @@ from audit_lib.run.compare import (
     comparison_page,
 )
 from audit_lib.run.gate import add_to_ci_page, gate_lines, judge_run, run_summary
-from audit_lib.run.history import history_page, read_history
+from audit_lib.run.history import read_history
+from audit_lib.run.history_page import history_page
 from audit_lib.run.publish import (
     WEBHOOK_VARIABLE,
     critical_counts,
@@ -187,7 +188,7 @@ def compare(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(comparison.to_dict() | {"html": str(target)}, allow_nan=False))
     else:
-        print(f"{printable(_comparison_text(comparison))}{target}")
+        print(f"{_comparison_text(comparison)}{target}")
     if not arguments.gate:
         return 0
     tell("\n".join(gate_lines(Gate(not comparison.gate_reasons, comparison.gate_reasons))))
@@ -244,8 +245,12 @@ def _comparison_text(comparison: Comparison) -> str:
     table = comparison.changes
     shown = table[table["result"].isin(MOVES) | (table["single"] & (table["result"] == "unchanged"))]
     rows = shown.sort_values("single", ascending=False, kind="stable").itertuples()
-    template = environment().get_template("compare_terminal.txt")
-    return template.render(comparison=comparison, changes=list(map(_change_row, rows)), first_rows=first_rows)
+    return fill(
+        "compare_terminal.txt",
+        comparison=comparison,
+        changes=list(map(_change_row, rows)),
+        first_rows=first_rows,
+    )
 
 
 def _change_row(row: Any) -> list[str]:

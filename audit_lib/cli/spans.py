@@ -8,6 +8,7 @@ import pandas as pd
 
 from audit_lib.cli.terminal import add_flags, first_rows, given_flags
 from audit_lib.errors import InputError
+from audit_lib.findings.templating import fill
 from audit_lib.findings.wording import (
     HIDDEN,
     INSUFFICIENT,
@@ -20,11 +21,10 @@ from audit_lib.findings.wording import (
 from audit_lib.params.files import is_yaml, load_params, validated
 from audit_lib.params.schema import Params
 from audit_lib.progress import tell
-from audit_lib.report.html import environment
 from audit_lib.spans.api import MEASURE_KEYS, model_source, report_with
 from audit_lib.spans.rates import METRICS, failures, rate_row, worst_first
 from audit_lib.spans.report import FairnessReport
-from audit_lib.text import listed, percent, printable
+from audit_lib.text import listed, percent
 
 _OWN_HELP = {
     "model": "A Hugging Face name or folder, `spacy:NAME`, `file.py:object`, or `example`.",
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     params = _params(arguments)
     report = report_with(model_source(params), params.gold, params)
-    print(json.dumps(report.to_dict(), allow_nan=False) if arguments.json else printable(_text(report)))
+    print(json.dumps(report.to_dict(), allow_nan=False) if arguments.json else _text(report))
     for warning in report.warnings:
         named = warning == report.missing_note and report.missing_predictions
         tell(f"Warning: {warning}" + (f" They are: {listed(report.missing_predictions)}." if named else ""))
@@ -81,8 +81,7 @@ def _text(report: FairnessReport) -> str:
         ranked = worst_first(report.rates, attribute).itertuples()
         rows = [_line(report.rates, row, (attribute, row.group) in flagged) for row in ranked]
         tables.append(first_rows([attribute, *header], rows, right=range(1, 6)))
-    template = environment().get_template("spans_terminal.txt")
-    return template.render(report=report, tables=tables, flagged=flagged).rstrip()
+    return fill("spans_terminal.txt", report=report, tables=tables, flagged=flagged).rstrip()
 
 
 def _line(rates: pd.DataFrame, row: Any, flagged: bool) -> list[str]:

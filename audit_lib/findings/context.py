@@ -9,21 +9,10 @@ from typing import Any
 import pandas as pd
 
 from audit_lib.explain.diagnosis import Diagnosis, rows_of
-from audit_lib.findings.figures import (
-    LAST_STEPS,
-    MISSING,
-    WITHHELD,
-    Affected,
-    Contrast,
-    Figure,
-    Unit,
-    Words,
-    Written,
-    write,
-)
-from audit_lib.findings.names import part_of, segment_words
+from audit_lib.findings.figures import LAST_STEPS, MISSING, Affected, Contrast, Figure, Unit, Written, write
+from audit_lib.findings.names import Words, part_of, segment_words
 from audit_lib.findings.record import Finding, evidence
-from audit_lib.findings.wording import is_hidden, measure, part_text, scale_of, scope_of, worded
+from audit_lib.findings.wording import WITHHELD, is_hidden, measure, part_text, scale_of, scope_of, worded
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.harms import leading_level, ranked_failures, worse_first

@@ -8,10 +8,10 @@ import pandas as pd
 
 from audit_lib.explain.diagnosis import rows_of
 from audit_lib.findings.context import GAPS_NOTEBOOK, MECHANISMS_NOTEBOOK, Context
-from audit_lib.findings.figures import WITHHELD, Affected, Contrast, Figure
+from audit_lib.findings.figures import Affected, Contrast, Figure
 from audit_lib.findings.gaps import compared_row, gap_facts
 from audit_lib.findings.record import Finding, evidence
-from audit_lib.findings.wording import METRIC_NAMES
+from audit_lib.findings.wording import METRIC_NAMES, WITHHELD
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.intervals import wilson
 from audit_lib.measure.scope import undisclosed_gaps

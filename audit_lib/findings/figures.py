@@ -8,18 +8,11 @@ subject of a verb, so any name fits. The text is plain, and pages escape it.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, is_dataclass, replace
-from functools import cache
-from pathlib import Path
 from typing import Any, Literal, Self
 
-import pandas as pd
-
-from audit_lib.findings.names import Names
-from audit_lib.findings.wording import METRIC_NAMES, amounts, count_of, is_hidden, number, p_text, ratio_text
-from audit_lib.measure.comparisons import RATIOS
-from audit_lib.metrics import METRICS
-from audit_lib.params.schema import Params
-from audit_lib.text import full_stop, listed, percent, plural, points, sentences, upper_first
+from audit_lib.findings.templating import parts
+from audit_lib.findings.wording import amounts, count_of, number, p_text, ratio_text
+from audit_lib.text import percent, points, sentences, upper_first
 
 Unit = Literal["share", "points", "amount", "ratio", "auc", "count", "p", "number"]
 
@@ -144,7 +137,6 @@ HOLD = (
 )
 # The last step of a finding that fails the audit, by whether there is a model to deploy.
 LAST_STEPS = {True: HOLD, False: "Audit again once that is done."}
-WITHHELD = "The figures are hidden to protect small counts."
 
 
 @dataclass(frozen=True)
@@ -158,147 +150,8 @@ class Written:
         return self.parts.get(part, "")
 
 
-@cache
-def _environment() -> Any:
-    """Jinja loads on first use, which `audit_lib.check` seldom has."""
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-    loader = FileSystemLoader(Path(__file__).with_name("templates"))
-    environment = Environment(loader=loader, undefined=StrictUndefined, autoescape=False)
-    environment.filters |= {
-        one.__name__: one for one in (listed, upper_first, full_stop, percent, points, plural)
-    }
-    environment.filters["count"] = "{:,.0f}".format
-    environment.tests |= {"known": lambda value: not pd.isna(value), "hidden": is_hidden}
-    environment.globals |= {"ratios": RATIOS, "metric_names": METRIC_NAMES}
-    return environment
-
-
-def phrase(name: str, *facts: Any, **named: Any) -> str:
-    """The sentences of a macro in `reasons.j2`."""
-    macro = getattr(_environment().get_template("reasons.j2").module, name)
-    return " ".join(macro(*facts, **named).split())
-
-
-def terminal_text(template: str, **facts: Any) -> str:
-    """A template whose lines are kept as they are."""
-    lines = _environment().overlay(trim_blocks=True, lstrip_blocks=True, cache_size=0)
-    return lines.get_template(template).render(facts).rstrip()
-
-
 def write(template: str, facts: object, **names: Any) -> Written:
-    module = _environment().get_template(f"{template}.j2").make_module(names | vars(facts))
-    parts = {
-        name: " ".join(text.split())
-        for name, text in vars(module).items()
-        if isinstance(text, str) and not name.startswith("_")
-    }
-    text = " ".join(parts.values())
-    figures = [[upper_first(one.name), one.in_full] for one in figures_in(facts) if str(one) in text]
-    return Written(parts, figures)
-
-
-DETECTED_WORDS = {
-    "covered": "fully masked",
-    "exact": "masked at exactly their offsets",
-    "overlap": "at least partly masked",
-}
-
-
-class Words(Names):
-    def __init__(self, params: Params) -> None:
-        super().__init__(params)
-        self.params = params
-
-    def truth(self, truth: str = "label") -> str:
-        """The label's column or the outcome's, in quotes."""
-        return f"“{self.column(getattr(self.params, truth) or truth).strip('“”')}”"
-
-    @property
-    def people(self) -> str:
-        return self.params.nouns.people
-
-    @property
-    def amount(self) -> str:
-        name = self.params.amount
-        return self.quoted(name) if name else f"predicted {self.quoted(self.params.actual or 'amount')}"
-
-    def decided(self, positive: int | bool) -> str:
-        """Completes "they were …"."""
-        nouns = self.params.nouns
-        yes, no = self.params.measured.decisions
-        if self.params.measured.ranked and (top := self.params.top_k):
-            yes = "ranked first" if top == 1 else f"ranked in the top {top:,}"
-            no = f"not {yes}"
-        if positive:
-            return nouns.positive or yes
-        return nouns.negative or (f"not {nouns.positive}" if nouns.positive else no)
-
-    @property
-    def favourable(self) -> str:
-        return self.decided(self.params.measured.favourable)
-
-    @property
-    def unfavourable(self) -> str:
-        return self.decided(not self.params.measured.favourable)
-
-    @property
-    def better(self) -> str:
-        """Of a share of positive decisions, or an amount: "higher" or "lower"."""
-        return ("lower", "higher")[self.params.measured.favourable]
-
-    @property
-    def worse(self) -> str:
-        return ("higher", "lower")[self.params.measured.favourable]
-
-    def true(self, positive: int | bool, truth: str = "label") -> str:
-        """Completes "those who …"."""
-        side = "positive" if positive else "negative"
-        if given := getattr(self.params.nouns, f"{truth}_{side}"):
-            return str(given)
-        if values := getattr(self.params, f"{truth}_positive"):
-            value = " or ".join(f"“{value}”" for value in values)
-            return f"had {'' if positive else 'anything but '}{value} for {self.truth(truth)}"
-        return f"had {'“yes”' if positive else '“no”'} for {self.truth(truth)}"
-
-    def deserved(self, truth: str = "label") -> str:
-        return self.true(self.params.measured.favourable, truth)
-
-    @property
-    def wronged(self) -> str:
-        """The error that costs the person: "wrongly declined"."""
-        return f"wrongly {self.unfavourable}"
-
-    def _filled(self, template: str, truth: str) -> str:
-        return template.format(
-            positive=self.decided(True),
-            negative=self.decided(False),
-            true=self.true(True, truth),
-            false=self.true(False, truth),
-            amount=self.amount,
-            actual=self.quoted(self.params.actual) if self.params.actual else "its true value",
-            detected=DETECTED_WORDS[self.params.match],
-        )
-
-    def among(self, metric: str, truth: str = "label") -> str:
-        """Who is in a metric's denominator."""
-        who = self._filled(METRICS[metric].among, truth)
-        return f"those who {who}" if who else f"all {self.people}"
-
-    def event(self, metric: str, truth: str = "label") -> str:
-        """What happened to those in its numerator, or what a mean is of."""
-        if metric in self.params.own_metrics:
-            return self.column(metric)
-        return self._filled(METRICS[metric].event, truth)
-
-    def plain(self, metric: str, truth: str = "label") -> str:
-        """A short heading: "Approved, of those who would have repaid"."""
-        event = self.event(metric, truth).removeprefix("were ")
-        who = self._filled(METRICS[metric].among, truth)
-        return upper_first(f"{event}, of those who {who}" if who else event)
-
-    def metric(self, metric: str, truth: str = "label") -> str:
-        """The plain words, then the metric's name."""
-        if metric in self.params.own_metrics:
-            return self.plain(metric)
-        return f"{self.plain(metric, truth)} ({METRIC_NAMES[metric]})"
+    texts = parts(template, **names | vars(facts))
+    whole = " ".join(texts.values())
+    figures = [[upper_first(one.name), one.in_full] for one in figures_in(facts) if str(one) in whole]
+    return Written(texts, figures)

@@ -8,8 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from audit_lib.findings.figures import Figure, Unit, phrase
+from audit_lib.findings.figures import Figure, Unit
 from audit_lib.findings.names import Names
+from audit_lib.findings.templating import phrase
 from audit_lib.findings.wording import (
     HIDDEN,
     METRIC_NAMES,

@@ -8,7 +8,8 @@ import pandas as pd
 
 from audit_lib.explain.diagnosis import rows_of
 from audit_lib.findings.context import Context
-from audit_lib.findings.figures import Figure, Words, Written, write
+from audit_lib.findings.figures import Figure, Written, write
+from audit_lib.findings.names import Words
 from audit_lib.findings.record import Finding
 from audit_lib.findings.wording import METRIC_NAMES
 from audit_lib.measure.verdicts import FAILING

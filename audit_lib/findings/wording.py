@@ -13,6 +13,7 @@ from audit_lib.params.types import AmountLimit
 from audit_lib.text import lines, listed, percent, plural, points, sentences
 
 HIDDEN, INSUFFICIENT = "hidden", "insufficient data"
+WITHHELD = "The figures are hidden to protect small counts."
 # Shares whose numerator and denominator are no counts of people.
 _UNCOUNTED = ("auc", "f1")
 

@@ -6,9 +6,10 @@ from pathlib import PurePosixPath
 
 from audit_lib.findings.gate import latest_waivers
 from audit_lib.findings.record import Conclusion, Finding, actions
+from audit_lib.findings.templating import paragraphs
 from audit_lib.model.model import NO_VERSION
 from audit_lib.params.schema import Params
-from audit_lib.report.html import Html, paragraphs, render
+from audit_lib.report.html import Html, render
 from audit_lib.report.records.definition import Framework
 from audit_lib.store.folder import Run
 

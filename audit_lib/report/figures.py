@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 
 from audit_lib.explain.diagnosis import Diagnosis, rows_of
 from audit_lib.findings.features import PAIRS_FILE
-from audit_lib.findings.figures import WITHHELD, Words
-from audit_lib.findings.names import part_of
+from audit_lib.findings.names import Words, part_of
 from audit_lib.findings.reasons import sides
 from audit_lib.findings.record import Finding
-from audit_lib.findings.wording import is_hidden
+from audit_lib.findings.wording import WITHHELD, is_hidden
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.harms import leading_level
 from audit_lib.params.schema import Params
@@ -49,7 +48,7 @@ def picture(figure: Figure | Axes, title: str = "", *, alt: str = "", note: str 
     if isinstance(whole, Plot):
         title, alt, note = title or whole.title, alt or whole.alt, note or whole.note
     alt = alt or title or "A figure added by the analyst"
-    return Html(str(captioned(whole, title=title, alt=alt, note=note)))
+    return captioned(whole, title=title, alt=alt, note=note)
 
 
 def rows_about(table: pd.DataFrame, attribute: str) -> pd.DataFrame:

@@ -1,46 +1,18 @@
-"""The one Jinja environment, and the pieces of a page that notebooks display and templates nest.
-
-Python supplies facts, and the files in `templates` hold the wording. An `.html` template escapes what it
-is given, and `render` fills it. A `.j2` template holds named blocks of plain text for `paragraphs`.
-"""
+"""The pieces of a page, which notebooks display and templates nest."""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
-from jinja2.ext import Extension
-from jinja2.lexer import Token, TokenStream
 from markupsafe import Markup
 
 from audit_lib import text
-from audit_lib.explain.diagnosis import rows_of
-from audit_lib.findings.figures import Words
-from audit_lib.findings.names import segment_words
-from audit_lib.findings.wording import (
-    HIDDEN,
-    INSUFFICIENT,
-    METRIC_NAMES,
-    amounts,
-    bound_text,
-    gap_points,
-    gap_text,
-    interval,
-    is_hidden,
-    measure,
-    p_text,
-    rate_cell,
-    target_text,
-    worded,
-)
-from audit_lib.measure.sums import filled, where_of
-from audit_lib.measure.verdicts import UNJUDGED
-from audit_lib.metrics import METRICS
+from audit_lib.findings.templating import fill, plain
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -88,105 +60,10 @@ class Html:
         return "<HTML>"
 
 
-class _JoinedLines(Extension):
-    """A sentence that is wrapped in an HTML template stays on one line in the page, where `grep` finds it."""
-
-    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
-        for token in stream:
-            wrapped = token.type == "data" and str(stream.name).endswith(".html")
-            yield token._replace(value=re.sub(r"(?<!>)\n\s*", " ", token.value)) if wrapped else token
-
-
-def fixed(value: float, digits: int = 2, *, signed: bool = False) -> str:
-    """A number to so many decimals. A missing one is empty."""
-    if pd.isna(value):
-        return ""
-    return format(round(value, digits) + 0.0, f"{'+' * signed},.{digits}f").replace("-", "−")
-
-
-def _plain(words: str) -> str:
-    """A macro's text arrives escaped, and would be escaped again after Python has joined it to other text."""
-    return words.unescape() if isinstance(words, Markup) else words
-
-
-def one_line(wrapped: str) -> str:
-    """Text without its wrapping. It is plain text, even where it came from an HTML template."""
-    return re.sub(r"[ \n]+", " ", _plain(wrapped)).strip()
-
-
-@cache
-def environment() -> Environment:
-    """Every template's filters, tests and global names are listed here."""
-    templates = Environment(
-        loader=FileSystemLoader(TEMPLATES),
-        autoescape=select_autoescape(disabled_extensions=["j2"], default=True),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        extensions=[_JoinedLines],
-    )
-    templates.filters |= {
-        "whole": lambda number: fixed(number, 0),
-        "fixed": fixed,
-        "figures": lambda number, most=6: f"{number:.{most}g}",
-        "percent": text.percent,
-        "whole_percent": "{:.0%}".format,
-        "points": text.points,
-        "plural": text.plural,
-        "each": lambda items, word: [_plain(word(item)) for item in items],
-        "listed": text.listed,
-        "quoted": "“{}”".format,
-        "keys_quoted": lambda advice: re.sub(r"`([^`]+)`", r"“\1”", advice),
-        "upper_first": text.upper_first,
-        "full_stop": text.full_stop,
-        "one_line": one_line,
-    }
-    templates.tests["known"] = pd.notna
-    templates.tests["finite"] = math.isfinite
-    templates.tests["hidden"] = is_hidden
-    templates.tests["unbroken"] = lambda cell: isinstance(cell, str) and bool(re.search(r"\S{18}", cell))
-    templates.globals |= {
-        "HIDDEN": HIDDEN,
-        "INSUFFICIENT": INSUFFICIENT,
-        "METRICS": METRICS,
-        "METRIC_NAMES": METRIC_NAMES,
-        "UNJUDGED": UNJUDGED,
-        "amounts": amounts,
-        "bound_text": bound_text,
-        "filled": filled,
-        "folded": lambda summary, caller: Markup(folded(summary, Html(caller()))),
-        "gap_points": gap_points,
-        "gap_text": gap_text,
-        "interval": interval,
-        "measure": measure,
-        "p_text": p_text,
-        "rate_cell": rate_cell,
-        "rows_of": rows_of,
-        "segment_words": segment_words,
-        "show": show,
-        "table": _table,
-        "target_text": target_text,
-        "where_of": where_of,
-        "worded": worded,
-    }
-    return templates
-
-
-def _with_words(facts: dict[str, Any]) -> dict[str, Any]:
-    """A template that is given the `params` also gets `words`, their names for columns, groups and people."""
-    return {"words": Words(facts["params"]), **facts} if facts.get("params") else facts
-
-
 def render(template: str, /, **facts: Any) -> Html:
-    """An HTML template, filled with these facts."""
-    return Html(environment().get_template(f"{template}.html").render(_with_words(facts)))
-
-
-def paragraphs(template: str, block: str, /, **facts: Any) -> list[str]:
-    """One block of a plain-text template, split at its empty lines. Whatever shows the text escapes it."""
-    blocks = environment().get_template(f"{template}.j2")
-    written = "".join(blocks.blocks[block](blocks.new_context(_with_words(facts))))
-    return list(filter(None, map(one_line, re.split(r"\n\s*\n", written))))
+    """An HTML template, filled with these facts. It can `show` a frame, and call `table` and `folded`."""
+    pieces = {"show": show, "table": _table, "folded": _folded}
+    return Html(fill(f"{template}.html", **pieces | facts))
 
 
 def stylesheet() -> Markup:
@@ -225,13 +102,13 @@ def say(*sentences: str) -> Html:
     return Html("".join(Markup("<p>{}</p>").format(sentence) for sentence in sentences if sentence))
 
 
-# The body follows its <details>, because a browser may leave the inside of a closed one out of a printout.
-_FOLDED = Markup('<details><summary>{}</summary></details><div class="folded">{}</div>')
-
-
 def folded(summary: str, body: Html) -> Html:
     """Detail that opens on a click, or nothing if there is none."""
-    return Html(str(_FOLDED.format(summary, body))) if body else body
+    return render("folded", summary=summary, body=body) if body else body
+
+
+def _folded(summary: str, caller: Callable[[], str]) -> Markup:
+    return Markup(folded(summary, Html(caller())))
 
 
 def _table(
@@ -241,7 +118,7 @@ def _table(
     written: list[dict[str, str]] = []
 
     def cell(heading: str, *lines: str) -> str:
-        written[-1][_plain(heading)] = text.lines(*map(_plain, lines))
+        written[-1][plain(heading)] = text.lines(*map(plain, lines))
         return ""
 
     for row in rows:

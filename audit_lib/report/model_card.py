@@ -1,6 +1,5 @@
 """The fairness section of a model card, in Markdown in which users' text stays text."""
 
-import html
 import os
 import re
 from collections.abc import Mapping
@@ -11,28 +10,11 @@ from audit_lib.atomic import locked, replace_file
 from audit_lib.errors import InputError
 from audit_lib.findings.names import Names
 from audit_lib.findings.record import Conclusion, actions
+from audit_lib.findings.templating import fill
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import of_kind
 from audit_lib.measure.harms import leading_level
 from audit_lib.measure.views import records
-from audit_lib.report.html import environment
-from audit_lib.text import printable
-
-_ACTIVE = re.compile(
-    r"""[\\`*\[\]|~$#{}@]
-    | (?<![^\W_])_ | _(?![^\W_])    # an underscore inside a word is inert
-    | :(?=//|[\w+-]+:) | (?<=www)\. # bare links and :emoji:
-    | ^[-+=]""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
-
-
-def escaped(text: str) -> str:
-    """One line that renders as `text`. HTML takes entities, which every dialect honours."""
-    line = _ACTIVE.sub(r"\\\g<0>", printable(" ".join(text.split())))
-    return html.escape(_LIST_NUMBER.sub(r"\1\\\2", line), quote=False)
-
 
 START, END = "<!-- bias-audit:start -->", "<!-- bias-audit:end -->"
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
@@ -114,14 +96,13 @@ _WORST_FIRST = ("critical", "warning", "pass", "insufficient")
 
 def card_section(about: Mapping[str, Any], conclusion: Conclusion, audit: Audit | None, names: Names) -> str:
     """The section between its markers. `about` is the run's manifest and provenance, with its `run` name."""
-    template = environment().get_template("model_card.md")
-    section = template.render(
+    section = fill(
+        "model_card.md",
         about=about,
         conclusion=conclusion,
         actions=actions(conclusion.findings),
         audit=audit,
         words=names,
-        escaped=escaped,
         **(_measured(audit) if audit and not audit.untested else {"ratios": [], "parity": []}),
     )
     return "\n\n".join([START, re.sub(r"\s*\n\n\s*", "\n\n", section).strip(), END]) + "\n"

@@ -15,7 +15,7 @@ from audit_lib.explain.diagnosis import Diagnosis, rows_of
 from audit_lib.findings.context import Context
 from audit_lib.findings.data import small_groups
 from audit_lib.findings.features import is_justified
-from audit_lib.findings.figures import Words
+from audit_lib.findings.names import Words
 from audit_lib.findings.reasons import (
     cause_of_change,
     move_text,

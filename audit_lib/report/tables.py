@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from audit_lib.findings.figures import Words
-from audit_lib.findings.names import leading_part, params_within, part_of
+from audit_lib.findings.names import Words, leading_part, params_within, part_of
 from audit_lib.findings.wording import (
     HIDDEN,
     METRIC_NAMES,

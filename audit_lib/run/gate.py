@@ -6,8 +6,7 @@ from dataclasses import replace
 from audit_lib.errors import InputError
 from audit_lib.findings.gate import Gate, judge
 from audit_lib.findings.record import Conclusion
-from audit_lib.report.html import environment
-from audit_lib.report.model_card import escaped
+from audit_lib.findings.templating import fill
 from audit_lib.store.folder import Run
 from audit_lib.store.results import load_audit
 
@@ -37,9 +36,14 @@ def _first(items: list[str]) -> list[str]:
 
 def gate_summary(gate: Gate, *, name: str, gate_on: str, verdict: str, summary: str) -> str:
     """Markdown for a CI page. Users' text stays text."""
-    template = environment().get_template("gate_summary.md")
-    return template.render(
-        gate=gate, name=name, gate_on=gate_on, verdict=verdict, summary=summary, escaped=escaped, first=_first
+    return fill(
+        "gate_summary.md",
+        gate=gate,
+        name=name,
+        gate_on=gate_on,
+        verdict=verdict,
+        summary=summary,
+        first=_first,
     )
 
 

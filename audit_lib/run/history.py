@@ -7,7 +7,7 @@ import csv
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import date, timedelta
+from datetime import date
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,25 +16,18 @@ import yaml
 
 from audit_lib.data.engine import file_hash
 from audit_lib.errors import InputError, first_line
-from audit_lib.findings.names import Names
 from audit_lib.findings.record import SEVERITIES, Conclusion, Finding
-from audit_lib.findings.wording import amounts, interval
 from audit_lib.measure.verdicts import VERDICTS
 from audit_lib.params.sections import Waiver
-from audit_lib.report.html import Html, environment, page
 from audit_lib.run.tested import MEANING, SUBJECT, differing, tests_of
 from audit_lib.store.folder import Run, existing_run
 from audit_lib.store.migration import migrated_gap_row
 from audit_lib.store.results import load_conclusion
 from audit_lib.store.tables import unguarded
-from audit_lib.text import points
 
-_EXPIRING = timedelta(days=30)
 _LEADING = 3
 _URGENCY = ("breach", "small_group", "unconfirmed", "unsettled", "settled")
 _COMPARISONS = ("metrics/comparisons.csv", "metrics/further_comparisons.csv")
-# The area of a chart that holds its dots, and how many runs are named under it.
-_LEFT, _WIDTH, _TOP, _HEIGHT, _MOST_LABELS = 60, 570, 10, 110, 6
 
 
 class GapKey(NamedTuple):
@@ -93,6 +86,9 @@ class Tracked:
     due: str
     since: str
 
+    def is_overdue(self, today: date) -> bool:
+        return self.state != "closed" and "" < self.due < str(today)
+
 
 @dataclass
 class AuditHistory:
@@ -131,6 +127,9 @@ class AuditHistory:
             self.tracked.values(),
             key=lambda one: (one.state == "closed", SEVERITIES.index(one.finding.severity), one.due),
         )
+
+    def overdue(self, today: date) -> list[Tracked]:
+        return [one for one in self.findings if one.is_overdue(today)]
 
     @property
     def leading(self) -> list[GapKey]:
@@ -179,7 +178,7 @@ class AuditHistory:
         findings = [
             {"id": one.finding.id, "state": one.state, "first_seen": one.first_seen, "due": one.due}
             | {key: getattr(one.finding, key) for key in ("title", "severity", "owner")}
-            | {"overdue": _is_overdue(one, today)}
+            | {"overdue": one.is_overdue(today)}
             | {"waived_until": str(waivers[one.finding.id].expires) if one.finding.id in waivers else None}
             for one in self.findings
         ]
@@ -198,10 +197,6 @@ def _known(gap: Gap) -> dict[str, float]:
     return {
         name: one for name, one in zip(("value", "low", "high"), gap[:3], strict=True) if math.isfinite(one)
     }
-
-
-def _is_overdue(one: Tracked, today: date) -> bool:
-    return one.state != "closed" and "" < one.due < str(today)
 
 
 def _still_exceeds(finding: Finding, record: Record) -> bool:
@@ -302,77 +297,4 @@ def earlier_due_dates(outputs: Path, name: str) -> dict[str, str]:
         for audit in read_history(outputs, name)[0]
         for key, one in audit.tracked.items()
         if one.state != "closed" and one.due
-    }
-
-
-def history_page(audits: list[AuditHistory], unread: list[Unread], today: date) -> str:
-    """One offline page. Its charts are SVG, so many cost little."""
-    templates = environment().overlay(cache_size=0)
-    templates.tests = templates.tests | {
-        "overdue": lambda one: _is_overdue(one, today),
-        "expiring": lambda waiver: waiver.expires <= today + _EXPIRING,
-    }
-    failed = {one.name: one for one in unread if one.name not in {audit.name for audit in audits}}
-    body = templates.get_template("history.html").render(
-        audits=audits,
-        unread=unread,
-        failed=failed.values(),
-        today=today,
-        size=_gap_text,
-        chart_of=_chart,
-        Names=Names,
-    )
-    return page("Audit history", Html(body))
-
-
-def _gap_text(gap: Gap) -> str:
-    if gap.scale == "share":
-        return f"{points(gap.value, signed=True)} points ({interval(gap.low, gap.high, signed=True)})"
-    return "{} ({} to {})".format(*amounts(gap.value, gap.low, gap.high, signed=True))
-
-
-def _chart(audit: AuditHistory, key: GapKey) -> dict[str, Any]:
-    """The places of a gap's dots and intervals, run by run. A run that did not measure it leaves a space."""
-    turned = key._replace(group=key.reference, reference=key.group)
-    gaps = {}
-    for at, record in enumerate(audit.records):
-        if gap := record.gaps.get(key):
-            gaps[at] = gap
-        elif gap := record.gaps.get(turned):  # The largest group, which is the reference, has changed.
-            gaps[at] = gap._replace(value=-gap.value, low=-gap.high, high=-gap.low)
-    figures = [end for gap in gaps.values() for end in gap[:3] if math.isfinite(end)]
-    # The latest limit is drawn on each side of zero that an interval reaches.
-    limit = [*gaps.values()][-1].limit
-    limits = {math.copysign(limit, end) for end in figures if end and math.isfinite(limit)}
-    ends = [0, *figures, *limits]
-    least, most, scale = min(ends), max(ends), next(iter(gaps.values())).scale
-
-    def x(at: float) -> float:
-        return round(_LEFT + _WIDTH * (at + 0.5) / len(audit.records), 1)
-
-    def y(value: float) -> float:
-        return round(_TOP + _HEIGHT * (most - min(max(value, least), most)) / (most - least or 1), 1)
-
-    labels = [(one.params.get("publication") or {}).get("data_period") or one.day for one in audit.records]
-    ticks = [0, *(end for end in (least, most) if abs(y(end) - y(0)) > 12)]
-    broken = {record.run.folder for record, _ in audit.breaks}
-    return {
-        "scale": scale,
-        "points": [
-            {
-                "day": labels[at],
-                "gap": gap,
-                "x": x(at),
-                "y": y(gap.value),
-                "low": y(gap.low),
-                "high": y(gap.high),
-            }
-            for at, gap in gaps.items()
-        ],
-        "limits": sorted(map(y, limits)),
-        "ticks": [(y(one), points(one) if scale == "share" else amounts(one)[0]) for one in ticks],
-        "labels": [
-            (x(at), labels[at]) for at in range(len(labels) - 1, -1, -math.ceil(len(labels) / _MOST_LABELS))
-        ],
-        "breaks": [x(at - 0.5) for at, record in enumerate(audit.records) if record.run.folder in broken],
     }

@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from audit_lib.data.counts import UNSPECIFIED
-from audit_lib.findings.figures import DETECTED_WORDS, MISSING, WITHHELD, Figure, Written, p_value, write
-from audit_lib.findings.names import the_group
+from audit_lib.findings.figures import MISSING, Figure, Written, p_value, write
+from audit_lib.findings.names import DETECTED_WORDS, the_group
 from audit_lib.findings.record import Action, Conclusion, Finding, actions, evidence, overall_verdicts
 from audit_lib.findings.summary import ruled_out
-from audit_lib.findings.wording import METRIC_NAMES, is_hidden
+from audit_lib.findings.wording import METRIC_NAMES, WITHHELD, is_hidden
 from audit_lib.measure.intervals import newcombe
 from audit_lib.measure.verdicts import FAILING
 from audit_lib.params.schema import Params

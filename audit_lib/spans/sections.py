@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from audit_lib.findings.figures import DETECTED_WORDS
+from audit_lib.findings.names import DETECTED_WORDS
 from audit_lib.findings.record import Conclusion
 from audit_lib.findings.wording import is_hidden
 from audit_lib.report.conclusion import first_screen

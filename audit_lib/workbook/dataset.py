@@ -25,13 +25,13 @@ from audit_lib.data.synthetic import PLANTED_ATTRIBUTE, Draw, loan_applicants
 from audit_lib.data.table import Table, columns_named
 from audit_lib.errors import InputError
 from audit_lib.explain import profile
+from audit_lib.findings.templating import paragraphs
 from audit_lib.model.scoring import TRAIN, is_logged, open_training
 from audit_lib.model.swap import with_names_swapped
 from audit_lib.params.decisions import SYNTHETIC, CheckParams, is_database
 from audit_lib.params.schema import Params
 from audit_lib.params.types import parse_conditions
 from audit_lib.privacy.own_tables import ROW_NUMBER, remember_people
-from audit_lib.report.html import paragraphs
 from audit_lib.store.datasets import describe, on_spark, store
 from audit_lib.store.folder import Run, read_json, write_json
 from audit_lib.tables import named

@@ -11,6 +11,7 @@ from audit_lib.api import adjuster_of
 from audit_lib.data.counts import Counts
 from audit_lib.data.scan import count_rows
 from audit_lib.errors import InputError, quoted
+from audit_lib.findings.templating import paragraphs
 from audit_lib.measure import verdicts as judging
 from audit_lib.measure.audit import Audit, assemble
 from audit_lib.measure.decisions import decision_sums
@@ -24,7 +25,6 @@ from audit_lib.privacy.marks import declared, hidden_rates, rounded_groups
 from audit_lib.privacy.protect import hide_small_counts, shared_comparisons, with_marks
 from audit_lib.privacy.rounding import rounded_rates
 from audit_lib.report import tables as comparison_tables
-from audit_lib.report.html import paragraphs
 from audit_lib.spans import measuring as spans
 from audit_lib.spans.coverage import Coverage
 from audit_lib.spans.rates import span_sums

@@ -3,8 +3,7 @@
 import pandas as pd
 from matplotlib.figure import FigureBase
 
-from audit_lib.findings.figures import Words
-from audit_lib.findings.names import Names
+from audit_lib.findings.names import Names, Words
 from audit_lib.findings.repairs import gap_words, repair_words
 from audit_lib.params.schema import Params
 from audit_lib.report.plots.dots import Dot, draw_dots

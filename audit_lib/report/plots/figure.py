@@ -17,7 +17,8 @@ from matplotlib.container import BarContainer
 from matplotlib.figure import Figure, FigureBase
 
 from audit_lib.errors import InputError, quoted
-from audit_lib.report.html import paragraphs
+from audit_lib.findings.templating import paragraphs
+from audit_lib.report.html import Html, render, say
 
 # Okabe and Ito's palette. Each colour is always paired with its own marker or dash.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -81,10 +82,6 @@ def draw_bars(axes: Axes, sizes: pd.Series, marked: pd.Series | bool, axis: str)
 
 
 _MOST_PANELS = 6
-_FIGURE = Markup(
-    "<figure>\n<figcaption><strong>{title}</strong>{aside}</figcaption>\n"
-    '<img alt="{alt}" src="data:image/svg+xml;base64,{svg}">\n</figure>'
-)
 
 
 @dataclass(frozen=True)
@@ -121,9 +118,8 @@ class Plot(Figure):
         return not self.empty
 
     def __html__(self) -> Markup:
-        if not self:
-            return Markup("<p>{}</p>").format(self.title)
-        return captioned(self, title=self.title, alt=self.alt, note=self.note)
+        shown = captioned(self, title=self.title, alt=self.alt, note=self.note) if self else say(self.title)
+        return Markup(shown)
 
     def _repr_html_(self) -> str:
         return f'<div class="audit">{self.__html__()}</div>'
@@ -174,7 +170,7 @@ def _draw_titled(plot: Plot, panels: Sequence[Panel], said: Sequence[str]) -> No
         one.draw(room)
 
 
-def captioned(figure: Figure, *, title: str, alt: str, note: str = "") -> Markup:
+def captioned(figure: Figure, *, title: str, alt: str, note: str = "") -> Html:
     """The figure as it is now, as an SVG image under its caption."""
     svg, canvas, dpi = io.BytesIO(), figure.canvas, figure.dpi
     with rc_context(STYLE), warnings.catch_warnings():
@@ -187,8 +183,7 @@ def captioned(figure: Figure, *, title: str, alt: str, note: str = "") -> Markup
         finally:
             figure.set_canvas(canvas)
             figure.set_dpi(dpi)
-    aside = Markup(' <span class="aside">{}</span>').format(note) if note else ""
-    return _FIGURE.format(title=title, aside=aside, alt=alt, svg=base64.b64encode(svg.getvalue()).decode())
+    return render("figure", title=title, note=note, alt=alt, svg=base64.b64encode(svg.getvalue()).decode())
 
 
 def drawable(table: pd.DataFrame, name: str, *needed: str) -> pd.DataFrame:

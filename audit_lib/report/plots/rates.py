@@ -12,8 +12,7 @@ from matplotlib.patches import Rectangle
 
 from audit_lib.data.counts import UNSPECIFIED
 from audit_lib.explain.profile import QUANTILES
-from audit_lib.findings.figures import Words
-from audit_lib.findings.names import Names, params_within
+from audit_lib.findings.names import Names, Words, params_within
 from audit_lib.findings.wording import METRIC_NAMES, amounts, bound_text, level, ratio_text
 from audit_lib.measure.means import pooled_sd
 from audit_lib.measure.sums import WHO

@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import PercentFormatter
 
-from audit_lib.findings.figures import Words
-from audit_lib.findings.names import Names
+from audit_lib.findings.names import Names, Words
 from audit_lib.params.schema import Params
 from audit_lib.report.plots.figure import (
     COLOURS,

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from audit_lib.findings.figures import Words
+from audit_lib.findings.names import Words
 from audit_lib.measure.sums import filled, tuples, where_of
 from audit_lib.measure.views import past_by
 from audit_lib.params.schema import Params

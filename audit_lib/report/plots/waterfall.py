@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import FigureBase
 
-from audit_lib.findings.figures import Words
+from audit_lib.findings.names import Words
 from audit_lib.findings.wording import amounts
 from audit_lib.params.schema import Params
 from audit_lib.report.plots.figure import (

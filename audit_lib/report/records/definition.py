@@ -16,6 +16,7 @@ from pydantic_core import PydanticKnownError
 from audit_lib.data.keys import setting_for
 from audit_lib.data.table import Table
 from audit_lib.errors import InputError, did_you_mean
+from audit_lib.findings.templating import environment
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.sums import undivided
 from audit_lib.metrics import AMOUNT_METRICS, DECISION_METRICS
@@ -24,7 +25,6 @@ from audit_lib.params.files import is_yaml, read_yaml, validated
 from audit_lib.params.schema import Params
 from audit_lib.params.sections import Limits
 from audit_lib.params.types import CommaSeparated, Lower, Names, Section, Share, Text
-from audit_lib.report.html import environment
 from audit_lib.text import fold, sentences, words_in
 
 _BUILT_IN = Path(__file__).with_name("definitions")

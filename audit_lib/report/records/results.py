@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.data.keys import setting_for
+from audit_lib.findings.templating import paragraphs
 from audit_lib.findings.wording import HIDDEN
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.rates import find_data_gaps
@@ -15,7 +16,6 @@ from audit_lib.measure.sums import WHERE, filled, tuples, undivided, where_of
 from audit_lib.metrics import METRICS
 from audit_lib.params.sections import Remedy
 from audit_lib.privacy.marks import marks_of
-from audit_lib.report.html import paragraphs
 from audit_lib.report.records.definition import (
     MISSING,
     Facts,

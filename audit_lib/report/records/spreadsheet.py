@@ -14,11 +14,11 @@ from openpyxl.utils import get_column_letter
 
 from audit_lib.findings.names import Names
 from audit_lib.findings.record import Conclusion
+from audit_lib.findings.templating import paragraphs
 from audit_lib.findings.wording import HIDDEN, METRIC_NAMES
 from audit_lib.measure.audit import Audit
 from audit_lib.params.schema import Params
 from audit_lib.privacy.marks import marks_of
-from audit_lib.report.html import paragraphs
 from audit_lib.report.records.definition import Framework, Record, Sources, default_coverage
 
 _HEADINGS = {

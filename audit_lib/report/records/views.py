@@ -13,12 +13,12 @@ from audit_lib.data.keys import setting_for
 from audit_lib.data.labels import answer_key, non_answers
 from audit_lib.explain.diagnosis import rows_of
 from audit_lib.explain.pay_gaps import QUARTILES
+from audit_lib.findings.templating import paragraphs
 from audit_lib.measure.comparisons import RARE_GAP
 from audit_lib.measure.groups import FEWEST_TESTED
 from audit_lib.measure.intervals import ALPHA
 from audit_lib.metrics import DECISION_METRICS
 from audit_lib.params.sections import Limits
-from audit_lib.report.html import paragraphs
 from audit_lib.report.records import categories, results
 from audit_lib.report.records.definition import (
     MISSING,
