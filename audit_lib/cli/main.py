@@ -1,8 +1,6 @@
 """Pick the subcommand and turn its errors into exit statuses."""
 
 import argparse
-import atexit
-import gc
 import io
 import os
 import signal
@@ -16,6 +14,7 @@ from typing import NamedTuple, NoReturn
 from audit_lib import __version__
 from audit_lib.errors import InputError, RunFailed, did_you_mean, room_to_write
 from audit_lib.progress import tell, ticking
+from audit_lib.run.startup import collect_rarely
 
 
 class Command(NamedTuple):
@@ -71,9 +70,7 @@ def program() -> NoReturn:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) != signal.SIG_IGN:
             signal.signal(stop, signal.default_int_handler)
-    # Modules live as long as the process, so the garbage collector need not search them, now or at exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_rarely()
     if sys.argv[1:2] == ["check"]:
         # Arrow's own allocator clears huge pages, and pydantic searches every package for plugins.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,12 +25,59 @@ GAPS_NOTEBOOK, MECHANISMS_NOTEBOOK = "03_measure_gaps", "04_diagnose_mechanisms"
 
 
 @dataclass(frozen=True)
-class Context:
-    audit: Audit
+class Writer:
+    """Facts become a finding here, in any kind of audit. `where` names a segment: "in Engineering"."""
+
     params: Params
-    diagnosis: Diagnosis
-    # Of a segment: "in Engineering".
-    where: str = ""
+    where: str = field(default="", kw_only=True)
+
+    @cached_property
+    def words(self) -> Words:
+        return Words(self.params)
+
+    def write(self, template: str, row: Any, facts: object) -> Written:
+        """The facts about the row's groups, in words."""
+        group, reference = (as_text(getattr(row, name, "")) for name in ("group", "reference"))
+        who, other = (self.words.who(row.attribute, name) if name else "" for name in (group, reference))
+        names = {"who": who, "other": other, "attribute": self.words.attribute(row.attribute)}
+        return write(template, facts, params=self.params, where=self.where, **names)
+
+    def finding(self, row: Any, facts: object, /, *, template: str = "", **fields: Any) -> Finding:
+        """A finding about the row's groups. Where the row's figures are hidden, its text has none.
+
+        `template` is the finding's `kind` by default. One that fails the audit holds deployment.
+        """
+        text = self.write(template or fields["kind"], row, facts)
+        keys = {name: as_text(getattr(row, name, "")) for name in ("attribute", "group", "reference")}
+        where = self.where and f"{self.where},"
+        title, summary = sentences(where, text["title"]), upper_first(sentences(where, text["gist"]))
+        attribute = self.words.attribute(row.attribute)
+        if f" {attribute} " not in f" {title} " and not self.words.is_plain(row.attribute, keys["group"]):
+            title = f"by {attribute}: {title}"
+        title = upper_first(title)
+        steps = [text["step"], *[LAST_STEPS[self.params.deployed]] * (fields["severity"] in FAILING)]
+        people = getattr(facts, "people", None)
+        said = {
+            "gist": summary,
+            "claim": sentences(summary, text["detail"]),
+            "magnitude": text["magnitude"],
+            "rejected": text["rejected"],
+            "people": people and people.record(),
+            "figures": text.figures,
+        }
+        if is_hidden(row):
+            claim = f"{title}. This was decided on the full figures. {WITHHELD}"
+            said = {"gist": f"{title}.", "claim": claim, "magnitude": WITHHELD, "rejected": WITHHELD}
+        fields = keys | said | {"row": list(filter(None, keys.values()))} | fields
+        return Finding(title=title, cause=text["cause"], steps=steps, action=sentences(*steps), **fields)
+
+
+@dataclass(frozen=True)
+class Context(Writer):
+    """The results that the findings on decisions are drawn from."""
+
+    audit: Audit
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
 
     def column_of(self, segment: str) -> str:
         segments = self.audit.segments
@@ -41,17 +88,15 @@ class Context:
 
     def within(self, segment: str | None, level: str | None) -> "Context":
         """One segment or level. The causes were tested on the whole, so a segment has none."""
-        part = part_of(self.audit, self.params, segment, level)
-        return Context(*part, Diagnosis(), self.place(segment)) if segment else Context(*part, self.diagnosis)
+        audit, params = part_of(self.audit, self.params, segment, level)
+        if segment:
+            return Context(params, audit, where=self.place(segment))
+        return Context(params, audit, self.diagnosis)
 
     @cached_property
     def lead(self) -> "Context":
         """The whole, and of tiers or classes the one that speaks for it."""
         return self.within(None, leading_level(self.audit))
-
-    @cached_property
-    def words(self) -> Words:
-        return Words(self.params)
 
     @cached_property
     def failures(self) -> pd.DataFrame:
@@ -187,39 +232,3 @@ class Context:
 
     def likewise(self, rows: Iterable[Any]) -> list[str]:
         return ["The same holds for {}, compared with {}.".format(*self.words.pair(row)) for row in rows]
-
-    def write(self, template: str, row: Any, facts: object) -> Written:
-        """The facts about the row's groups, in words."""
-        group, reference = (as_text(getattr(row, name, "")) for name in ("group", "reference"))
-        who, other = (self.words.who(row.attribute, name) if name else "" for name in (group, reference))
-        names = {"who": who, "other": other, "attribute": self.words.attribute(row.attribute)}
-        return write(template, facts, words=self.words, params=self.params, where=self.where, **names)
-
-    def finding(self, row: Any, facts: object, /, *, template: str = "", **fields: Any) -> Finding:
-        """A finding about the row's groups. Where the row's figures are hidden, its text has none.
-
-        `template` is the finding's `kind` by default. One that fails the audit holds deployment.
-        """
-        text = self.write(template or fields["kind"], row, facts)
-        keys = {name: as_text(getattr(row, name, "")) for name in ("attribute", "group", "reference")}
-        where = self.where and f"{self.where},"
-        title, summary = sentences(where, text["title"]), upper_first(sentences(where, text["gist"]))
-        attribute = self.words.attribute(row.attribute)
-        if f" {attribute} " not in f" {title} " and not self.words.is_plain(row.attribute, keys["group"]):
-            title = f"by {attribute}: {title}"
-        title = upper_first(title)
-        steps = [text["step"], *[LAST_STEPS[self.params.deployed]] * (fields["severity"] in FAILING)]
-        people = getattr(facts, "people", None)
-        said = {
-            "gist": summary,
-            "claim": sentences(summary, text["detail"]),
-            "magnitude": text["magnitude"],
-            "rejected": text["rejected"],
-            "people": people and people.record(),
-            "figures": text.figures,
-        }
-        if is_hidden(row):
-            claim = f"{title}. This was decided on the full figures. {WITHHELD}"
-            said = {"gist": f"{title}.", "claim": claim, "magnitude": WITHHELD, "rejected": WITHHELD}
-        fields = keys | said | {"row": list(filter(None, keys.values()))} | fields
-        return Finding(title=title, cause=text["cause"], steps=steps, action=sentences(*steps), **fields)

@@ -8,6 +8,7 @@ from typing import Any
 from audit_lib.explain.diagnosis import rows_of
 from audit_lib.findings.causes import ThresholdFacts, threshold_facts
 from audit_lib.findings.context import MECHANISMS_NOTEBOOK, Context
+from audit_lib.findings.features import shap_part
 from audit_lib.findings.figures import Figure, Unit, Written
 from audit_lib.findings.names import params_within
 from audit_lib.findings.record import Finding, evidence, id_of
@@ -162,6 +163,7 @@ def _cause_facts(
     equal = threshold_facts(context, threshold) if tested and not threshold.one_cut else None
     if equal and threshold.group != gap.group:
         equal = replace(equal, gap=-equal.gap, held_gap=-equal.held_gap)
+    unproven = [one for one in rest if one.kind == "proxy" and not _sways(context, one, rest)]
     return CauseFacts(
         others=_other_groups(context, gap) if named or predictors or risks else {},
         named=named,
@@ -171,7 +173,7 @@ def _cause_facts(
         risks_truth=base_rate.truth if risks else "",
         leads=sorted({name for one in rest for name in one.mechanisms} - {"undetermined"}),
         leaks=context.words.columns(
-            name for one in rest if "metrics/shap.csv" in one.evidence for name in one.features
+            name for one in unproven for name in one.features if shap_part(context, one.attribute, name)
         ),
         one_threshold=bool(tested and threshold.one_cut),
         at_equal_score=equal

@@ -17,8 +17,6 @@ from audit_lib.findings.record import Finding, evidence, id_of
 from audit_lib.findings.wording import is_hidden
 from audit_lib.measure.matched_pairs import permission
 
-PAIRS_FILE = "metrics/twins.csv"
-
 
 @dataclass(frozen=True, kw_only=True)
 class DirectUseFacts:
@@ -303,17 +301,19 @@ def _proxy(context: Context, leak: Any, proxies: list[Any]) -> Finding:
     )
 
 
+def shap_part(context: Context, attribute: str, feature: str) -> Any:
+    """A feature's largest part of a gap, by SHAP. It counts only where there is no decision to permute."""
+    rows = [] if context.params.measured.binary else rows_of(context.diagnosis.shap, attribute=attribute)
+    shown = [row for row in rows if row.feature == feature and not is_hidden(row)]
+    return max(shown, key=lambda row: abs(row.share), default=None)
+
+
 def _leak(context: Context, leak: Any, top: Any, moves: list[Any]) -> Finding:
-    """A feature that reveals the attribute. Where there is no decision to permute, SHAP gives its part."""
+    """A feature that reveals the attribute."""
     facts: dict[str, Any] = _probed(context, leak)
-    shares = [
-        row
-        for row in rows_of(context.diagnosis.shap, attribute=leak.attribute, feature=top.feature)
-        if not is_hidden(row)
-    ]
     row, cell, tables = leak, "proxy-probe", []
-    if shares and not context.params.measured.binary:
-        row, cell, tables = max(shares, key=lambda row: abs(row.share)), "shares", ["shap"]
+    if part := shap_part(context, leak.attribute, top.feature):
+        row, cell, tables = part, "shares", ["shap"]
         facts["score_gap"] = Figure(
             "the model’s average, compared", row.gap, "amount", beside=(row.share,), directed=True
         )

@@ -127,8 +127,7 @@ def _finding(context: Context, rows: list[Any], with_findings: set[str]) -> Find
     own = [row for row in rows if (row.attribute, row.group) == (lead.attribute, lead.group)]
     covered = _one_for_each_group(rows)
     counted = [one for row in covered if (one := _on_the_measure_of(lead, row, context))]
-    told_as = _told_as(context, lead)
-    alike = [row for row in covered[1:] if _told_as(context, row) == told_as]
+    alike = [row for row in covered[1:] if _counted(context, row) == _counted(context, lead)]
     of_reference = [
         row
         for row in rows
@@ -182,9 +181,19 @@ def _on_the_measure_of(lead: Any, row: Any, context: Context) -> Any:
     return found if found and found.group == row.group else None
 
 
-def _told_as(context: Context, row: Any) -> tuple[str, str]:
-    """Who is counted, and what happened to them."""
-    return _among(context, row), compared(context, row).what.removeprefix("number ").removeprefix("share ")
+def _counted(context: Context, row: Any) -> tuple[str, str]:
+    """What a comparison counts, and by which truth. A rate that is reported as a harm counts as that harm."""
+    truth = "" if METRICS[row.metric].basic else row.truth
+    if row.metric in context.params.measured.opportunity:
+        return "wronged", truth
+    return "unfavourable" if _is_turned(context, row) and not is_mean(row) else row.metric, truth
+
+
+def _is_turned(context: Context, row: Any) -> bool:
+    """Whether a rate of favourable decisions is reported as that of the unfavourable ones."""
+    if row.metric in context.params.measured.opportunity:
+        return row.metric in ("tpr", "tnr")
+    return row.kind == "harm" and context.params.measured.favourable
 
 
 def _among(context: Context, row: Any) -> str:
@@ -292,12 +301,7 @@ def compared(context: Context, row: Any) -> Contrast:
         (row.group_numerator, row.reference_numerator),
         (row.group_denominator, row.reference_denominator),
     )
-    as_harm = (
-        row.metric in ("tpr", "tnr")
-        if row.metric in params.measured.opportunity
-        else row.kind == "harm" and params.measured.favourable
-    )
-    if as_harm:
+    if _is_turned(context, row):
         event, values = words.unfavourable, (1 - values[0], 1 - values[1])
         hits = totals[0] - hits[0], totals[1] - hits[1]
     if row.status != "insufficient":

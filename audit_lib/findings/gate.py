@@ -9,6 +9,7 @@ import pandas as pd
 
 from audit_lib.errors import did_you_mean
 from audit_lib.findings.reasons import failing_pairs
+from audit_lib.findings.record import Finding
 from audit_lib.findings.wording import STANDINGS, worded
 from audit_lib.measure.comparisons import RATIOS, of_kind
 from audit_lib.measure.rules import OVER_THE_LIMIT
@@ -32,25 +33,6 @@ class Judged(Protocol):
     def comparisons(self) -> pd.DataFrame: ...
     @property
     def verdicts(self) -> dict[str, str]: ...
-
-
-class Named(Protocol):
-    """What the gate reads of a finding."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def kind(self) -> str: ...
-    @property
-    def attribute(self) -> str: ...
-    @property
-    def severity(self) -> str: ...
-    @property
-    def title(self) -> str: ...
-    @property
-    def covers(self) -> list[str]: ...
-    @property
-    def ids(self) -> list[str]: ...
 
 
 @dataclass(frozen=True)
@@ -155,12 +137,13 @@ def judge(
     result: Judged,
     params: CheckParams,
     policy: str,
-    findings: Sequence[Named] = (),
+    findings: Sequence[Finding] = (),
     today: date | None = None,
 ) -> Gate:
     """Fail on each unwaived critical or high finding, and on what the policy finds beyond those.
 
-    An audit that tested nothing fails under every policy.
+    An audit that tested nothing fails under every policy. So does each of a masker's `objections`, which
+    a waiver names as it would the finding that the objection stands for. One with no id cannot be waived.
 
     A gap finding speaks for the comparisons of its attribute and of the pairs that include it. Waivers
     apply only where a day is given.
@@ -168,20 +151,23 @@ def judge(
     latest = latest_waivers(params) if today and isinstance(params, Params) else {}
     live = {name: waiver for name, waiver in latest.items() if today and waiver.expires >= today}
     failing = [finding for finding in findings if finding.severity in FAILING]
+    objections = getattr(result, "objections", ())
+    raised = [name for name, _ in objections if name]
+    grounds = [([name] if name else [], reason) for name, reason in objections] + [
+        (one.ids, f"{one.id} ({one.severity}): {full_stop(one.title)}")
+        for one in failing
+        if one.id not in raised or one.source == "analyst"
+    ]
     reasons, waived = list(filter(None, [getattr(result, "untested", "")])), []
-    for finding in failing:
-        # An objection is `high` only so that it fails the gate. Its finding may be of another severity.
-        severity = "" if finding.kind == "gate" else f" ({finding.severity})"
-        named = f"{finding.id}{severity}: {full_stop(finding.title)}"
-        if waiver := next(filter(None, map(live.get, finding.ids)), None):
+    for names, reason in grounds:
+        if waiver := next(filter(None, map(live.get, names)), None):
             by = f" by {waiver.approver}" if waiver.approver else ""
-            waived.append(f"{named} Waived{by} until {waiver.expires}: {waiver.reason}")
+            waived.append(f"{reason} Waived{by} until {waiver.expires}: {waiver.reason}")
         else:
-            reasons.append(named)
+            reasons.append(reason)
 
     covered = {name for one in failing if one.kind in GAP_KINDS for name in (one.attribute, *one.covers)}
-    parts = attribute_parts(result)
-    left = [name for name in result.verdicts if not covered & {name, *parts.get(name, ())}]
+    left = [name for name, parts in attribute_parts(result).items() if not covered & {name, *parts}]
     rows = [row for row in failing_comparisons(result, policy).itertuples() if row.attribute in left]
     for row in sorted(rows, key=lambda row: list(STANDINGS).index(row.standing)):
         words = worded(row, params)
@@ -194,7 +180,7 @@ def judge(
     failed = {row.attribute for row in rows}
     reasons += POLICIES[policy].objects(result, [name for name in left if name not in failed], params)
 
-    ids = [name for finding in findings for name in finding.ids]
+    ids = [*raised, *(name for finding in findings for name in finding.ids)]
     notes = [
         f"The waiver of {name} expired on {waiver.expires}."
         if name in ids

@@ -29,7 +29,7 @@ _ONE_COLUMN = ("label", "base_rate", "missingness", "proxy", "driver")
 
 def workbook_findings(audit: Audit, params: Params, diagnosis: Diagnosis | None = None) -> list[Finding]:
     """Findings without ids, owners or dates; `finalised` adds those."""
-    whole = Context(audit, params, diagnosis or Diagnosis())
+    whole = Context(params, audit, diagnosis or Diagnosis())
     context = whole.lead
     known = [*label_findings(context), *direct_use_findings(whole)]
     gaps = {finding.attribute: finding for finding in gap_findings(context)}

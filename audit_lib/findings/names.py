@@ -103,7 +103,7 @@ class Names:
             else label
             for attribute, group in parts
         )
-        return the_group(", ".join(labels))
+        return f"the “{', '.join(labels)}” group"
 
     def is_plain(self, attribute: str, group: str) -> bool:
         """Whether a reader needs no attribute beside the group: it has a name, and is recorded."""
@@ -131,10 +131,6 @@ class Names:
             if len(halves) == len(values) == 2
             else [(attribute, group)]
         )
-
-
-def the_group(name: str) -> str:
-    return f"the “{name}” group"
 
 
 def _set_off(name: str) -> str:
@@ -189,7 +185,7 @@ def segment_words(segment: str, of: str, params: CheckParams) -> str:
     return f"in {value}" if plain else f"where {names.column(of)} is {value}"
 
 
-DETECTED_WORDS = {
+_DETECTED = {
     "covered": "fully masked",
     "exact": "masked at exactly their offsets",
     "overlap": "at least partly masked",
@@ -213,6 +209,11 @@ class Words(Names):
     def amount(self) -> str:
         name = self.params.amount
         return self.quoted(name) if name else f"predicted {self.quoted(self.params.actual or 'amount')}"
+
+    @property
+    def detected(self) -> str:
+        """Completes "the identifiers were …"."""
+        return _DETECTED[self.params.match]
 
     def decided(self, positive: int | bool) -> str:
         """Completes "they were …"."""
@@ -268,7 +269,7 @@ class Words(Names):
             false=self.true(False, truth),
             amount=self.amount,
             actual=self.quoted(self.params.actual) if self.params.actual else "its true value",
-            detected=DETECTED_WORDS[self.params.match],
+            detected=self.detected,
         )
 
     def among(self, metric: str, truth: str = "label") -> str:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from audit_lib.errors import InputError, did_you_mean
 from audit_lib.findings.figures import HOLD, LAST_STEPS
-from audit_lib.measure.verdicts import DO_NOT_DEPLOY, FAILING, worst
+from audit_lib.measure.verdicts import DO_NOT_DEPLOY, FAILING
 from audit_lib.params.files import validated
 from audit_lib.params.schema import Params
 from audit_lib.params.sections import AnalystFinding
@@ -286,8 +286,7 @@ def annotate(findings: list[Finding], finding_id: str, note: str) -> list[Findin
     ]
 
 
-def overall_verdicts(findings: Sequence[Finding], from_gaps: dict[str, str]) -> tuple[str, dict[str, str]]:
-    """The audit's verdict and each attribute's, once the findings that fail it have had their say."""
-    failed = {one.attribute: DO_NOT_DEPLOY for one in findings if one.severity in FAILING}
-    verdicts = {name: worst([said, failed.get(name, said)]) for name, said in from_gaps.items()}
-    return DO_NOT_DEPLOY if failed else worst(verdicts.values()), verdicts
+def overall_verdicts(findings: Sequence[Finding], from_gaps: dict[str, str]) -> dict[str, str]:
+    """Each attribute's verdict, once the findings that fail the audit have had their say."""
+    failed = {one.attribute for one in findings if one.severity in FAILING}
+    return {name: DO_NOT_DEPLOY if name in failed else said for name, said in from_gaps.items()}

@@ -1,22 +1,22 @@
 """The verdict, and the summary that someone who cannot read a confusion matrix can act on."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from audit_lib.explain.diagnosis import Diagnosis, rows_of
+from audit_lib.explain.diagnosis import rows_of
 from audit_lib.findings.context import Context
 from audit_lib.findings.explain import at_equal_controls
-from audit_lib.findings.figures import HOLD, LAST_STEPS, Written, write
+from audit_lib.findings.figures import HOLD, LAST_STEPS, Written
 from audit_lib.findings.gaps import is_mean
 from audit_lib.findings.reasons import held_back, set_aside_note
-from audit_lib.findings.record import Action, Conclusion, Finding, actions, overall_verdicts
+from audit_lib.findings.record import Conclusion, Finding, actions, overall_verdicts
 from audit_lib.findings.repairs import repair_text
+from audit_lib.findings.templating import parts, phrase
 from audit_lib.findings.wording import METRIC_NAMES, bound_text, scope_of
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import RATIOS
@@ -24,14 +24,84 @@ from audit_lib.measure.sums import undivided, where_of
 from audit_lib.measure.verdicts import CANNOT_SAY, DO_NOT_DEPLOY, FAILING
 from audit_lib.metrics import METRICS
 from audit_lib.params.schema import Params
+from audit_lib.privacy.marks import marks_of
 from audit_lib.text import full_stop, listed, sentences
 
 _MOST_SUMMARISED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
+class Outline:
+    """What one kind of audit has to say around its findings. Each text is a paragraph, and may be empty.
+
+    `verdict` and `verdicts` are from the gaps alone, and `affected` stands where no finding counts people.
+    The summary has the `opening`, the leading findings, the `notes`, the first steps and the `closing`.
+    """
+
+    verdict: str
+    verdicts: dict[str, str]
+    affected: str
+    opening: list[str]
+    notes: list[str]
+    closing: list[str]
+    reasons: dict[str, str] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
+
+
+def conclude(findings: list[Finding], outline: Outline, params: Params) -> Conclusion:
+    """The verdict and the summary, of decisions and of de-identification alike."""
+    failing = _failing(findings)
+    further = Counter(one.severity for one in failing[_MOST_SUMMARISED:])
+    told = [*outline.opening, *_story(findings), phrase("further_findings", further), *outline.notes]
+    paragraphs = list(filter(None, [*told, _first_steps(findings), *outline.closing]))
+    # Findings overlap, so the people that they count are never added up.
+    counted = [one for one in failing if one.people and one.people["value"] is not None]
+    counted.sort(key=lambda one: one.kind == "label")
+    found = Conclusion(
+        verdict=DO_NOT_DEPLOY if failing else outline.verdict,
+        summary="",
+        findings=findings,
+        verdicts=overall_verdicts(findings, outline.verdicts),
+        affected=counted[0].magnitude if counted else outline.affected,
+        reasons=outline.reasons,
+        names=outline.names,
+        paragraphs=paragraphs,
+        deployed=params.deployed,
+    )
+    return replace(found, summary=sentences(*paragraphs, f"Verdict: {found.headline.lower()}."))
+
+
+def _failing(findings: list[Finding]) -> list[Finding]:
+    """The state of the model now comes before its average over the periods."""
+    failing = (one for one in findings if one.severity in FAILING)
+    return sorted(failing, key=lambda one: one.kind not in ("change", "latest"))
+
+
+def _story(findings: list[Finding]) -> list[str]:
+    """The first findings that fail the audit, or else the first that comes near to it."""
+    near = [one for one in findings if one.kind in ("change", "strata", "explained", "ceiling")]
+    return list(dict.fromkeys(map(_summarised, _failing(findings)[:_MOST_SUMMARISED] or near[:1])))
+
+
+def _summarised(finding: Finding) -> str:
+    title = full_stop(finding.title)
+    if finding.source == "analyst":
+        return f"The analyst adds this finding: {title}"
+    is_titled = finding.kind in ("label", "biased_feature") and title != finding.gist
+    return sentences(title if is_titled else "", finding.gist or title)
+
+
+def _first_steps(findings: list[Finding]) -> str:
+    plan = actions(findings) if _failing(findings) else []
+    hold = next((one for one in plan if one.text == HOLD), None)
+    return phrase(
+        "first_steps", hold, next((one for one in plan if one.text not in LAST_STEPS.values()), None)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class SummaryFacts:
-    """`reasons` say what keeps each attribute from passing, and `further` counts the findings left out.
+    """`verdict` is empty where a finding gives it. `reasons` say what keeps each attribute from passing.
 
     `screened` are the attributes that fail the audit although their impact ratios pass, and
     `not_repaired` those that fail it while the repairs aimed at another. `unconfirmed` are the worst
@@ -39,97 +109,60 @@ class SummaryFacts:
     """
 
     verdict: str
-    rows: int
-    attributes: list[str]
-    divisions: list[str]
+    audit: Audit
     favourable: str
     rounded: bool
-    partial: bool
     reasons: dict[str, str]
-    further: dict[str, int]
     screened: list[str]
     unconfirmed: list[str]
     not_repaired: list[str]
-    hold: Action | None
-    first: Action | None
 
 
-def conclude(
-    findings: list[Finding], audit: Audit, params: Params, diagnosis: Diagnosis | None = None
-) -> Conclusion:
-    context = Context(audit, params, diagnosis or Diagnosis())
-    _, verdicts = overall_verdicts(findings, audit.verdicts)
-    failing, words = [finding for finding in findings if finding.severity in FAILING], context.words
-    verdict = DO_NOT_DEPLOY if failing else audit.verdict
+def decision_outline(findings: list[Finding], context: Context) -> Outline:
+    audit, params, diagnosis, words = context.audit, context.params, context.diagnosis, context.words
+    verdicts, failing = overall_verdicts(findings, audit.verdicts), _failing(findings)
     names = {name: words.attribute(name) for name in params.groups if name in verdicts}
     reasons = {name: _held_back(context, name) if verdicts[name] == CANNOT_SAY else "" for name in names}
-    # The state of the model now comes before its average over the periods.
-    failing.sort(key=lambda one: one.kind not in ("change", "latest"))
-    plan = actions(findings)
-    fixes = [one for one in plan if one.text not in LAST_STEPS.values()]
     columns = {params.selected, params.decision, params.score, params.label, params.amount, *params.stages}
-    tried = [row for row in rows_of(context.diagnosis.repair_verdicts) if row.result != "not tried"]
+    tried = [row for row in rows_of(diagnosis.repair_verdicts) if row.result != "not tried"]
     aimed = {name for row in tried for name in (row.attribute, *row.attribute.split("+"))}
     facts = SummaryFacts(
-        verdict="" if audit.untested else verdict,
-        rows=audit.rows,
-        attributes=list(map(words.attribute, params.groups)),
-        divisions=[
-            *map(words.column, params.by),
-            *["stage"] * bool(params.stages),
-            *[params.period] * bool(params.time),
-        ],
+        verdict="" if audit.untested or failing else audit.verdict,
+        audit=audit,
         favourable=words.reworded(
             audit.favourable, columns - {*params.decision_positive, *params.label_positive}
         ),
-        rounded=bool(np.any(audit.all_rates.get("rounded", False))),
-        partial=len(audit.parity) > len(params.groups) or len(audit.data_gaps) > 0,
+        rounded=marks_of(audit.all_rates, "rounded").any(),
         reasons={names[name]: reason for name, reason in reasons.items() if reason},
-        further=Counter(one.severity for one in failing[_MOST_SUMMARISED:]),
         screened=[names[name] for name in names if _passes_screen(context, name, failing)],
         unconfirmed=_unconfirmed_results(context, verdicts, failing),
         not_repaired=[
             names[name] for name in names if aimed and name not in aimed and verdicts[name] == DO_NOT_DEPLOY
         ],
-        hold=next((one for one in plan if one.text == HOLD), None),
-        first=fixes[0] if failing and fixes else None,
     )
-    text = write("summary", facts, words=words, params=params)
-    if failing:
-        story = [*dict.fromkeys(map(_summarised, failing[:_MOST_SUMMARISED]))]
-    else:
-        story = [
-            text["unfailed"],
-            *[one.gist for one in findings if one.kind in ("change", "strata", "explained")][:1],
-        ]
-    repair = repair_text(context.diagnosis.repairs, context.diagnosis.repair_verdicts, words)
+    text = parts("summary", params=params, **vars(facts))
+    repair = repair_text(diagnosis.repairs, diagnosis.repair_verdicts, words)
     adjusted = _raw_and_adjusted(context, findings)
-    advice = [one.advice for one in failing if one.advice][:1]
-    parts = [
-        audit.untested,
-        *story,
-        text["rest"],
-        "" if any(adjusted["leading"] in one for one in story if adjusted["leading"]) else adjusted["text"],
-        *set_aside_note(audit.comparisons, params),
-        text["step"],
-        next((repair["worked"] or one for one in advice if one not in text["step"]), ""),
-        sentences(repair["failed"], text["unrepaired"]) if failing else "",
-        text["doubts"],
-        text["scope"],
-    ]
-    paragraphs = list(filter(None, parts))
-    affected = _affected(context, failing)
-    found = Conclusion(verdict, "", findings, verdicts, affected, reasons, names, paragraphs, params.deployed)
-    return replace(found, summary=sentences(*paragraphs, f"Verdict: {found.headline.lower()}."))
-
-
-def _summarised(finding: Finding) -> str:
-    if finding.source == "analyst":
-        return f"The analyst adds this finding: {full_stop(finding.title)}"
-    title = full_stop(finding.title)
-    return sentences(
-        title if finding.kind in ("label", "biased_feature") and title != finding.gist else "",
-        finding.gist or title,
+    is_told = adjusted["leading"] and adjusted["leading"] in sentences(*_story(findings))
+    advice = next((one.advice for one in failing if one.advice), "")
+    return Outline(
+        verdict=audit.verdict,
+        verdicts=audit.verdicts,
+        affected=_uncounted(audit, fails=bool(failing)),
+        opening=[audit.untested, text["unfailed"]],
+        notes=[
+            text["screen"],
+            "" if is_told else adjusted["text"],
+            *set_aside_note(audit.comparisons, params),
+        ],
+        closing=[
+            "" if advice in _first_steps(findings) else repair["worked"] or advice,
+            sentences(repair["failed"], text["unrepaired"]) if failing else "",
+            text["doubts"],
+            text["scope"],
+        ],
+        reasons=reasons,
+        names=names,
     )
 
 
@@ -189,17 +222,14 @@ def _plainly(context: Context, row: Any) -> str:
     return f"the share who {words.event(row.metric, row.truth)}{among}"
 
 
-def _affected(context: Context, failing: list[Finding]) -> str:
-    """From the first finding that counts decisions. Findings overlap, so they are never added up."""
-    counted = [finding for finding in failing if finding.people and finding.people["value"] is not None]
-    if counted:
-        return min(counted, key=lambda finding: finding.kind == "label").magnitude
-    if failing or context.audit.verdict == DO_NOT_DEPLOY:
-        why = "hidden to protect small counts" if context.params.hide_counts_under else "not known"
+def _uncounted(audit: Audit, *, fails: bool) -> str:
+    """In place of the number of people affected."""
+    if fails or audit.verdict == DO_NOT_DEPLOY:
+        why = "hidden to protect small counts" if marks_of(audit.all_comparisons).any() else "not known"
         return f"The number of people affected is {why}."
-    if context.audit.untested:
+    if audit.untested:
         return "No gap could have shown, so none is ruled out."
-    return ruled_out(context.audit.all_comparisons)
+    return ruled_out(audit.all_comparisons)
 
 
 def unconfirmed(context: Context) -> pd.DataFrame:

@@ -1,7 +1,9 @@
 """The first screen, the findings and the recommendations, for any kind of audit."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date, timedelta
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from audit_lib.findings.gate import latest_waivers
@@ -10,7 +12,8 @@ from audit_lib.findings.templating import paragraphs
 from audit_lib.model.model import NO_VERSION
 from audit_lib.params.schema import Params
 from audit_lib.report.html import Html, render
-from audit_lib.report.records.definition import Framework
+from audit_lib.report.records.definition import Framework, load_frameworks
+from audit_lib.spans.report import load_report
 from audit_lib.store.folder import Run
 
 # Called again, a model may differ by rounding. Under this share of equal answers it is not the same model.
@@ -48,16 +51,25 @@ def first_screen(
     )
 
 
-def run_screen(run: Run, conclusion: Conclusion, frameworks: Sequence[Framework] = ()) -> Html:
-    """The first screen of a run on decisions, with the cautions about its model and its analyst's edits."""
+def run_screen(run: Run, conclusion: Conclusion) -> Html:
+    """The first screen of a run, with the cautions about its data, its model and its analyst's edits."""
     params, ids = run.params, {name for finding in conclusion.findings for name in finding.noted_ids}
-    (subtitle,) = paragraphs("notes", "subtitle", run=run, no_version=NO_VERSION)
-    warnings = [
-        *filter(None, [run.facts("model").get("note")]),
-        *run.facts("audit")["warnings"],
-        *paragraphs("notes", "agreement", params=params, sample=run.facts("sample"), same=_SAME_MODEL),
-        *paragraphs("notes", "analyst", params=params, found=run.manifest.get("found", {}), reported=ids),
-    ]
+    if params.gold:
+        report = load_report(run)
+        known, warnings, frameworks = {"data": report.suite, "model": report.model}, report.warnings, []
+    else:
+        known, frameworks = {}, load_frameworks(params)
+        warnings = [
+            *filter(None, [run.facts("model").get("note")]),
+            *run.facts("audit")["warnings"],
+            *paragraphs("notes", "agreement", params=params, sample=run.facts("sample"), same=_SAME_MODEL),
+        ]
+    (subtitle,) = paragraphs(
+        "notes", "subtitle", run=run, known=run.provenance | known, no_version=NO_VERSION
+    )
+    warnings += paragraphs(
+        "notes", "analyst", params=params, found=run.manifest.get("found", {}), reported=ids
+    )
     title = params.title or f"Bias audit: {params.name}"
     return first_screen(
         conclusion,
@@ -95,12 +107,31 @@ def own_anchor(link: str, number: int) -> str:
     return link.replace("#cell-id=", f"#finding-{number}-")
 
 
-def recommendations(conclusion: Conclusion, params: Params, today: date) -> Html:
-    """Each finding's actions once, and then one for each attribute that is left at "cannot say"."""
-    return render(
-        "actions",
-        owner=params.owners.data,
-        actions=actions(conclusion.findings),
-        unsettled={conclusion.names[name]: reason for name, reason in conclusion.reasons.items() if reason},
-        due=today + timedelta(days=params.deadlines.medium),
-    )
+@dataclass(repr=False)
+class Sections:
+    """The sections that every report has. `own_tables` are the analyst's figures, by finding."""
+
+    run: Run
+    conclusion: Conclusion
+    own_tables: dict[str, Html]
+
+    @cached_property
+    def params(self) -> Params:
+        return self.run.params
+
+    def first_screen(self) -> Html:
+        return run_screen(self.run, self.conclusion)
+
+    def recommendations(self) -> Html:
+        """Each finding's actions once, and then one for each attribute that is left at "cannot say"."""
+        conclusion = self.conclusion
+        return render(
+            "actions",
+            owner=self.params.owners.data,
+            actions=actions(conclusion.findings),
+            unsettled={conclusion.names[name]: why for name, why in conclusion.reasons.items() if why},
+            due=self.run.started + timedelta(days=self.params.deadlines.medium),
+        )
+
+    def _cards(self, pictures: dict[str, Html], part: str) -> Html:
+        return finding_cards(self.conclusion.findings, pictures | self.own_tables, part, self.run)

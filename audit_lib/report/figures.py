@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from audit_lib.explain.diagnosis import Diagnosis, rows_of
-from audit_lib.findings.features import PAIRS_FILE
 from audit_lib.findings.names import Words, part_of
 from audit_lib.findings.reasons import sides
 from audit_lib.findings.record import Finding
@@ -83,7 +82,7 @@ def finding_pictures(
     """By the finding's id. One that has no picture has an empty one."""
     pictures = {}
     for one in findings:
-        plot = _matched_pairs(one, audit, params) if PAIRS_FILE in one.evidence else None
+        plot = _matched_pairs(one, audit, params) if one.kind == "direct_use" else None
         # Where its own figures are hidden, the groups that are left would tell another story.
         if not plot and one.magnitude != WITHHELD:
             plot = _segments(one, audit, params) if one.kind in ("gap", "change") else None

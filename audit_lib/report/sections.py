@@ -1,20 +1,21 @@
-"""The facts behind each section of the appendix. The template that a function renders has its wording.
-
-Every `audit` here must have its small counts hidden already, as `load_audit` returns it.
-"""
+"""The facts behind each section of the report on decisions. The template that it renders has its wording."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from audit_lib.data.counts import AUDITED, fate_totals
+from audit_lib.data.engine import file_hash
 from audit_lib.explain.diagnosis import Diagnosis, rows_of
 from audit_lib.findings.context import Context
 from audit_lib.findings.data import small_groups
-from audit_lib.findings.features import is_justified
+from audit_lib.findings.gather import checklist
 from audit_lib.findings.names import Words
 from audit_lib.findings.reasons import (
     cause_of_change,
@@ -24,7 +25,6 @@ from audit_lib.findings.reasons import (
     strata_sentence,
     worse_off_first,
 )
-from audit_lib.findings.record import Finding
 from audit_lib.findings.repairs import gap_words, picked, repair_text, repair_words
 from audit_lib.findings.summary import unconfirmed
 from audit_lib.findings.wording import number
@@ -35,36 +35,220 @@ from audit_lib.measure.rates import TIE_RULE
 from audit_lib.measure.rules import OVER_THE_LIMIT
 from audit_lib.measure.stratified import READINGS
 from audit_lib.measure.sums import tuples
+from audit_lib.params.decisions import SYNTHETIC
 from audit_lib.params.schema import Params
-from audit_lib.report.figures import picture
-from audit_lib.report.html import Html, render
+from audit_lib.privacy.marks import marks_of
+from audit_lib.report.conclusion import Sections, finding_cards
+from audit_lib.report.figures import (
+    PLAIN_PICTURES,
+    curve_pictures,
+    finding_pictures,
+    impact_pictures,
+    picture,
+)
+from audit_lib.report.html import Html, folded, render
 from audit_lib.report.plots.causes import plot_repairs
+from audit_lib.report.plots.rates import plot_distributions
+from audit_lib.report.plots.scores import plot_thresholds
 from audit_lib.report.plots.segments import plot_segments
 from audit_lib.report.plots.waterfall import plot_decomposition
-from audit_lib.report.records.definition import coverage_table, default_coverage, load_frameworks
-from audit_lib.report.tables import comparison_row
-from audit_lib.store.folder import Run
+from audit_lib.report.records.definition import Sources, coverage_table, default_coverage, load_frameworks
+from audit_lib.report.records.pages import file_records
+from audit_lib.report.tables import comparison_row, group_tables, in_words
+from audit_lib.store.datasets import audited_table
 from audit_lib.store.locate import notebook_series
 
-_MOST_RATIOS, _MOST_SEGMENTS, _MOST_STRATA_SENTENCES = 6, 12, 4
+_MOST_PICTURES, _MOST_RATIOS, _MOST_SEGMENTS, _MOST_STRATA_SENTENCES = 3, 6, 12, 4
 
 
-def appendix(workings: Html, diagnosis: Diagnosis, params: Params) -> Html:
-    """The findings' `workings`, the adjusted gaps, each feature's part, and the methods of notebook 04."""
+@dataclass(repr=False)
+class Report(Sections):
+    """The sections of the report on a model's decisions. Its `audit` has its small counts hidden already."""
 
-    def chosen(table: pd.DataFrame, column: str) -> str:
-        return next(iter(table[column].dropna()), "") if column in table else ""
+    audit: Audit
+    diagnosis: Diagnosis
 
-    return render(
-        "appendix",
-        params=params,
-        workings=workings,
-        diagnosis=diagnosis,
-        is_justified=is_justified,
-        probe=chosen(diagnosis.probe, "estimator"),
-        learner=chosen(diagnosis.label_effects, "learner"),
-        formula=chosen(diagnosis.label_effects, "formula"),
-    )
+    @cached_property
+    def _context(self) -> Context:
+        return Context(self.params, self.audit, self.diagnosis)
+
+    def _section(self, template: str, **facts: Any) -> Html:
+        return render(template, params=self.params, audit=self.audit, diagnosis=self.diagnosis, **facts)
+
+    @cached_property
+    def _pictures(self) -> tuple[dict[str, Html], dict[str, Html]]:
+        """Those beside the first few findings, and those in the appendix."""
+        found, bands = self.conclusion.findings, self.run.load("score_bands")
+        pictures = finding_pictures(found, self.audit, self.diagnosis, bands, self.params)
+        plain = [one.id for one in found[:_MOST_PICTURES] if one.kind in PLAIN_PICTURES]
+        return {name: pictures.pop(name) for name in plain}, pictures
+
+    def findings(self) -> Html:
+        """In brief. `appendix` has the rest of each."""
+        return self._cards(self._pictures[0], "brief")
+
+    def pay(self) -> Html:
+        """The parts of the first three gaps, of which those with a finding come first, and the remedies."""
+        parts = self.diagnosis.decomposition
+        found = {(one.attribute, one.group) for one in self.conclusion.findings}
+        pairs = [rows for _, rows in parts.groupby(["attribute", "group"], sort=False)] if len(parts) else []
+        pairs.sort(key=lambda rows: (rows["attribute"].iat[0], rows["group"].iat[0]) not in found)
+        drawn = picture(plot_decomposition(pd.concat(pairs[:3]), self.params)) if pairs else ""
+        return self._section("pay", pairs=list(map(rows_of, pairs[:3])), picture=drawn)
+
+    def does_not_show(self) -> Html:
+        return self._section("does_not_show", synthetic=self.params.data == SYNTHETIC)
+
+    def appendix(self) -> Html:
+        """The findings' workings, the adjusted gaps, each feature's part, and the methods of notebook 04."""
+        workings = finding_cards(self.conclusion.findings, self._pictures[1], "workings")
+        return self._section("appendix", workings=workings)
+
+    def repairs(self) -> Html:
+        tables = self.diagnosis.repairs, self.diagnosis.repair_verdicts
+        return repairs_section(*tables, self.params, self.audit.thresholds)
+
+    def rates(self) -> Html:
+        run, audit, params, lead = self.run, self.audit, self.params, self._context.lead
+        has_spread = run.stored("metrics/distributions.csv").exists()
+        return self._section(
+            "measurements",
+            matched_pairs=self._matched_pairs(),
+            segments=self._segments(),
+            further=in_words(audit.further_comparisons, params),
+            rates=group_tables(audit, params),
+            spread=picture(plot_distributions(run.load("distributions"), params)) if has_spread else "",
+            resampled=run.load("bootstrap"),
+            heatmaps=impact_pictures(lead.audit.impact, lead.audit.confusion, lead.params),
+        )
+
+    def _matched_pairs(self) -> Html:
+        if not (pairs := rows_of(self.audit.twins)):
+            return Html()
+        shifted = any(pair_cells(row, self.params)[3] or pd.notna(row.shift_low) for row in pairs)
+        key = pairs_key(self.params, shift=shifted)
+        return self._section("matched_pairs", pairs=pairs, cells_of=pair_cells, number=number, key=key)
+
+    def _segments(self) -> Html:
+        """The worst comparison in each job, stage and period, and the gaps that have changed."""
+        if (audit := self.audit).segments.empty:
+            return Html()
+        return self._section(
+            "segments",
+            segments=lambda columns: _with_worst(audit, list(columns), self.params),
+            most=_MOST_SEGMENTS,
+            changes=list(map(worse_off_first, tuples(audit.changes))),
+            move_text=move_text,
+            cause_of_change=cause_of_change,
+            picture=picture(plot_segments(audit.comparisons, self.params, changes=audit.changes)),
+        )
+
+    def curves(self) -> Html:
+        bands, roc = self.run.load("score_bands"), self.run.load("roc")
+        pictures = curve_pictures(bands, roc, self._context.lead.audit.rates, self.params)
+        thresholds = picture(plot_thresholds(self.audit.thresholds, self.params))
+        return folded("Scores, ranking and calibration by group", pictures) + folded(
+            "Selection and gaps at other thresholds", thresholds
+        )
+
+    def scenarios(self) -> Html:
+        """Each group's selection rate, or its mean, in each scenario. The file has the other metrics."""
+        if not self.params.scenarios:
+            return Html()
+        rates, leading = self.run.load("scenario_rates"), ("selection_rate", "mean", "exposure")
+        shown = [row for row in rows_of(rates) if pd.notna(row.group) and row.metric in leading]
+        metrics = dict.fromkeys(row.metric for row in shown)
+        return self._section("scenarios", withheld=rates.empty, groups=_by_group(shown), metrics=metrics)
+
+    def screen(self) -> Html:
+        """The disparate impact screen, the comparisons within strata, and which attributes are covered.
+
+        Amounts, and rankings with no `top_k`, select nobody and so have none.
+        """
+        audit, params = self.audit, self.params
+        if audit.impact.empty:
+            return Html()
+        impact, harm, rare = (_ratios(audit, kind, params) for kind in ("impact", "harm", "rare"))
+        stratified = sorted(
+            audit.stratified.itertuples(),
+            key=lambda row: (row.attribute not in params.groups, READINGS.index(row.reading)),
+        )
+        return self._section(
+            "screen",
+            impact=impact,
+            lowest=_lowest(impact, params),
+            harm=[row for row in harm if row.status in OVER_THE_LIMIT and not row.unspecified],
+            rare=[comparison_row(row, params) for row in rare],
+            most=_MOST_RATIOS,
+            exceeding=OVER_THE_LIMIT,
+            answered=[at for at, one in enumerate(self.conclusion.findings, 1) if one.kind == "gap"],
+            stratified=stratified,
+            strata_sentences=_strata_sentences(stratified, audit, params),
+            coverage=tuples(coverage_table(audit, params, load_frameworks(params))),
+            mapping=default_coverage(),
+        )
+
+    def records(self) -> Html:
+        """It is empty without `frameworks`. It also saves their files, and the table of coverage."""
+        run, params, log = self.run, self.params, self.run.folder / "data" / "output_log.parquet"
+        run.write(coverage=coverage_table(self.audit, params, load_frameworks(params)))
+        columns = tuple(pq.read_schema(log).names) if log.exists() else ()
+        sources = Sources(
+            audit=self.audit,
+            params=params,
+            provenance=run.provenance,
+            day=run.started,
+            rows=lambda: audited_table(run),
+            scored="score" in columns or bool(params.score),
+            log_columns=columns,
+            log_sha256=file_hash(log) if columns and params.frameworks else "",
+            repairs=run.load("repairs"),
+            repair_verdicts=run.load("repair_verdicts"),
+            pay_gaps=run.load("pay_gaps"),
+        )
+        records = file_records(run, sources, self.conclusion)
+        return records + self._section("two_ratios") if "nyc_ll144" in params.frameworks else records
+
+    def not_audited(self) -> Html:
+        """Small groups, gaps that are not significant, and the checks that did not run, grouped by why."""
+        skipped = defaultdict(list)
+        checks = self.diagnosis.skipped.reindex(columns=["check", "needs", "reason"]).astype(object)
+        for check, needs, reason in checks.where(checks.notna(), "").to_numpy():
+            # Amounts on record, such as a payroll, have no model whose tests could be missed.
+            if self.params.deployed or self.params.measured.binary or check.startswith("Causes"):
+                skipped[reason, "" if reason else needs].append(check)
+        return self._section(
+            "not_audited",
+            small_groups=rows_of(small_groups(self._context)),
+            unconfirmed=rows_of(unconfirmed(self._context)),
+            comparison_row=comparison_row,
+            skipped=skipped,
+        )
+
+    def method(self) -> Html:
+        """The rules and the intervals that applied, the rows left out, and what identifies the run."""
+        run, audit, params, fates = self.run, self.audit, self.params, self.audit.exclusions
+        return self._section(
+            "method",
+            run=run,
+            judged=[metric for metric in params.metrics if metric in set(audit.rates["metric"])],
+            scales=dict(zip(audit.all_rates["metric"], audit.all_rates["scale"], strict=True)),
+            tie_rule=TIE_RULE,
+            read=None if marks_of(fates).any() else sum(fate_totals(fates).values()),
+            left_out=fates[(fates["fate"] != AUDITED) & fates["rows"].notna()],
+            notebooks=run.manifest.get("notebooks") or [path.stem for path in notebook_series(params)],
+        ) + render("glossary", params=self._context.lead.params, synthetic=params.data == SYNTHETIC)
+
+    def checklist(self) -> Html:
+        checks = checklist(
+            self._context.lead.audit,
+            self.conclusion.findings,
+            self.params,
+            cross_check=self.run.load("cross_check"),
+            provenance=self.run.provenance,
+        )
+        self.run.write(checklist=checks)
+        return render("checklist", checks=checks, unmet=checks[~checks["met"].astype(bool)])
 
 
 def repairs_section(
@@ -110,47 +294,6 @@ def _by_group(rows: Iterable[Any]) -> list[list[Any]]:
     return list(groups.values())
 
 
-def pay(diagnosis: Diagnosis, findings: Sequence[Finding], params: Params) -> Html:
-    """The parts of the first three gaps, of which those with a finding come first, and the remedies."""
-    parts, found = diagnosis.decomposition, {(one.attribute, one.group) for one in findings}
-    pairs = [rows for _, rows in parts.groupby(["attribute", "group"], sort=False)] if len(parts) else []
-    pairs.sort(key=lambda rows: (rows["attribute"].iat[0], rows["group"].iat[0]) not in found)
-    del pairs[3:]
-    return render(
-        "pay",
-        params=params,
-        pairs=list(map(rows_of, pairs)),
-        picture=picture(plot_decomposition(pd.concat(pairs), params)) if pairs else "",
-        adjusted=diagnosis.adjusted,
-        remedies=rows_of(diagnosis.remedies),
-    )
-
-
-def matched_pairs(audit: Audit, params: Params) -> Html:
-    if not (pairs := rows_of(audit.twins)):
-        return Html()
-    shifted = any(pair_cells(row, params)[3] or pd.notna(row.shift_low) for row in pairs)
-    key = pairs_key(params, shift=shifted)
-    return render("matched_pairs", params=params, pairs=pairs, cells_of=pair_cells, number=number, key=key)
-
-
-def segments(audit: Audit, params: Params) -> Html:
-    """The worst comparison in each job, stage and period, and the gaps that have changed."""
-    if audit.segments.empty:
-        return Html()
-    return render(
-        "segments",
-        params=params,
-        columns=audit.segments["segment_of"].dropna().unique(),
-        segments=lambda columns: _with_worst(audit, list(columns), params),
-        most=_MOST_SEGMENTS,
-        changes=list(map(worse_off_first, tuples(audit.changes))),
-        move_text=move_text,
-        cause_of_change=cause_of_change,
-        picture=picture(plot_segments(audit.comparisons, params, changes=audit.changes)),
-    )
-
-
 def _with_worst(audit: Audit, columns: list[str], params: Params) -> list[tuple[Any, dict[str, str] | None]]:
     """The segments of these columns. Those that will be shown have the cells of their worst comparison."""
     keys = ["segment", "attribute", "group", "reference", "truth", "level", "kind", "metric"]
@@ -160,39 +303,6 @@ def _with_worst(audit: Audit, columns: list[str], params: Params) -> list[tuple[
     found = worse_first(found.assign(segment_of=None))
     worst = {row.segment: comparison_row(row, params) for row in tuples(found)}
     return [(row, worst.get(row.segment)) for row in tuples(rows)]
-
-
-def scenarios(rates: pd.DataFrame, params: Params) -> Html:
-    """Each group's selection rate, or its mean, in each scenario. The file has the other metrics."""
-    leading = ("selection_rate", "mean", "exposure")
-    shown = [row for row in rows_of(rates) if pd.notna(row.group) and row.metric in leading]
-    metrics = dict.fromkeys(row.metric for row in shown)
-    return render("scenarios", params=params, withheld=rates.empty, groups=_by_group(shown), metrics=metrics)
-
-
-def screen_section(audit: Audit, findings: Sequence[Finding], params: Params) -> Html:
-    """The disparate impact screen, the comparisons within strata, and which attributes are covered."""
-    impact, harm, rare = (_ratios(audit, kind, params) for kind in ("impact", "harm", "rare"))
-    stratified = sorted(
-        audit.stratified.itertuples(),
-        key=lambda row: (row.attribute not in params.groups, READINGS.index(row.reading)),
-    )
-    return render(
-        "screen",
-        params=params,
-        audit=audit,
-        impact=impact,
-        lowest=_lowest(impact, params),
-        harm=[row for row in harm if row.status in OVER_THE_LIMIT and not row.unspecified],
-        rare=[comparison_row(row, params) for row in rare],
-        most=_MOST_RATIOS,
-        exceeding=OVER_THE_LIMIT,
-        answered=[at for at, one in enumerate(findings, 1) if one.kind == "gap"],
-        stratified=stratified,
-        strata_sentences=_strata_sentences(stratified, audit, params),
-        coverage=tuples(coverage_table(audit, params, load_frameworks(params))),
-        mapping=default_coverage(),
-    )
 
 
 def _ratios(audit: Audit, kind: str, params: Params) -> list[Any]:
@@ -234,41 +344,3 @@ def _strata_sentences(stratified: list[Any], audit: Audit, params: Params) -> li
     largest = {(row.attribute, row.reading): row for row in by_size}
     leading = [row for row in single if row is largest[row.attribute, row.reading]][:_MOST_STRATA_SENTENCES]
     return [strata_sentence(audit, row.attribute, row.group, row.reference, caution=False) for row in leading]
-
-
-def not_audited(audit: Audit, diagnosis: Diagnosis, params: Params) -> Html:
-    """Small groups, gaps that are not significant, and the checks that did not run, grouped by why."""
-    skipped = defaultdict(list)
-    checks = diagnosis.skipped.reindex(columns=["check", "needs", "reason"]).astype(object)
-    for check, needs, reason in checks.where(checks.notna(), "").to_numpy():
-        # Amounts on record, such as a payroll, have no model whose tests could be missed.
-        if params.deployed or params.measured.binary or check.startswith("Causes"):
-            skipped[reason, "" if reason else needs].append(check)
-    return render(
-        "not_audited",
-        params=params,
-        small_groups=rows_of(small_groups(Context(audit, params, Diagnosis()))),
-        unconfirmed=rows_of(unconfirmed(Context(audit, params, diagnosis))),
-        comparison_row=comparison_row,
-        skipped=skipped,
-    )
-
-
-def method(run: Run, audit: Audit) -> Html:
-    """The rules and the intervals that applied, the rows left out, and what identifies the run."""
-    params, fates = run.params, audit.exclusions
-    return render(
-        "method",
-        params=params,
-        audit=audit,
-        judged=[metric for metric in params.metrics if metric in set(audit.rates["metric"])],
-        scales=dict(zip(audit.all_rates["metric"], audit.all_rates["scale"], strict=True)),
-        tie_rule=TIE_RULE,
-        threshold=run.facts("model").get("threshold"),
-        sampled=run.facts("sample").get("rows"),
-        read=None if params.hide_counts_under else sum(fate_totals(fates).values()),
-        left_out=fates[(fates["fate"] != AUDITED) & fates["rows"].notna()],
-        name=run.folder.name,
-        provenance=run.provenance,
-        notebooks=run.manifest.get("notebooks") or [path.stem for path in notebook_series(params)],
-    )

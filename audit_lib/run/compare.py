@@ -28,12 +28,13 @@ from audit_lib.params.schema import Params
 from audit_lib.privacy.protect import hide_small_counts
 from audit_lib.report.html import page, render
 from audit_lib.run.changes import RESULTS, changes, is_ratio, performance
+from audit_lib.run.gate import load_result
 from audit_lib.run.pairing import NotPaired, run_moments
 from audit_lib.run.tested import MEANING, SUBJECT, differing, tests_of
 from audit_lib.run.verify import require_intact
-from audit_lib.spans.report import FairnessReport, load_report
+from audit_lib.spans.report import FairnessReport
 from audit_lib.store.folder import Run
-from audit_lib.store.results import load_audit, load_conclusion
+from audit_lib.store.results import load_conclusion
 from audit_lib.text import listed, plural, points, sentences, upper_first
 
 MOVES = RESULTS[:5]
@@ -50,7 +51,7 @@ class Side:
 
     @classmethod
     def of(cls, run: Run, other: Params) -> Self:
-        audit = load_report(run) if run.params.gold else load_audit(run)
+        audit = load_result(run)
         if other.hide_counts_under and "hidden" not in audit.rates:
             audit = hide_small_counts(audit, other)
         if isinstance(audit, FairnessReport) and audit.rates["label"].nunique() > 1:

@@ -1,26 +1,35 @@
 """The gate's outcome for a run, as lines for a terminal and as a summary for a CI page."""
 
 import os
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 from audit_lib.errors import InputError
-from audit_lib.findings.gate import Gate, judge
-from audit_lib.findings.record import Conclusion
+from audit_lib.findings.gate import Gate, Judged, judge
+from audit_lib.findings.record import Conclusion, Finding
 from audit_lib.findings.templating import fill
+from audit_lib.measure.audit import Audit
+from audit_lib.spans.report import FairnessReport, load_report
 from audit_lib.store.folder import Run
 from audit_lib.store.results import load_audit
 
 _MOST_LINES = 30
 
 
-def judge_run(run: Run, conclusion: Conclusion) -> Gate:
-    """A de-identification run has judged itself."""
-    params = run.params
-    if params.gold:
-        return Gate(**run.facts("gate"))
-    gate = judge(load_audit(run), params, params.gate_on, conclusion.findings, run.started)
-    reasons = [*gate.reasons, *run.manifest.get("edited", [])]
+def load_result(run: Run) -> Audit | FairnessReport:
+    """What notebook 03 saved, in either series."""
+    return load_report(run) if run.params.gold else load_audit(run)
+
+
+def judge_findings(run: Run, result: Judged, findings: Sequence[Finding]) -> Gate:
+    """Tables that the analyst edited fail the gate too."""
+    gate = judge(result, run.params, run.params.gate_on, findings, run.started)
+    reasons = list(dict.fromkeys([*gate.reasons, *run.manifest.get("edited", [])]))
     return replace(gate, passed=not reasons, reasons=reasons)
+
+
+def judge_run(run: Run, conclusion: Conclusion) -> Gate:
+    return judge_findings(run, load_result(run), conclusion.findings)
 
 
 def gate_lines(gate: Gate) -> list[str]:
@@ -53,7 +62,8 @@ def run_summary(run: Run, gate: Gate, conclusion: Conclusion) -> str:
     return gate_summary(gate, name=name, gate_on=gate_on, verdict=verdict, summary=summary)
 
 
-def save_summary(run: Run, gate: Gate, conclusion: Conclusion) -> None:
+def save_gate(run: Run, gate: Gate, conclusion: Conclusion) -> None:
+    run.save_facts("gate", asdict(gate))
     (run.folder / "gate.md").write_text(run_summary(run, gate, conclusion), encoding="utf-8")
 
 

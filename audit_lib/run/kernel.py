@@ -26,8 +26,7 @@ _PROGRESS_SECONDS = 10
 _START_SECONDS = 300
 # After each small product OpenBLAS keeps every core busy waiting for the next, which starves other jobs.
 _NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4"}
-# Modules live as long as the kernel, and searching them for garbage is a third of the time to import them.
-_RARE_COLLECTION = "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze); del atexit, gc"
+_STARTUP = "from audit_lib.run.startup import collect_rarely; collect_rarely(); del collect_rarely"
 
 
 class CellFailed(Exception):
@@ -47,7 +46,7 @@ class OwnKernel(AsyncKernelManager):
     def kernel_spec(self) -> KernelSpec:
         launch = [sys.executable, "-Xfrozen_modules=off", "-m", "ipykernel_launcher"]
         quiet = ["--HistoryManager.enabled=False", "--log-level=CRITICAL"]
-        argv = [*launch, "-f", "{connection_file}", *quiet, f"--IPKernelApp.code_to_run={_RARE_COLLECTION}"]
+        argv = [*launch, "-f", "{connection_file}", *quiet, f"--IPKernelApp.code_to_run={_STARTUP}"]
         return KernelSpec(argv=argv, language="python", display_name="Python 3")
 
     def client(self, **settings: Any) -> Any:

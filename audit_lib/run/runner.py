@@ -10,7 +10,6 @@ from audit_lib.params.schema import Params
 from audit_lib.report.model_card import check_card
 from audit_lib.report.pages import write_pages
 from audit_lib.run.drafts import RUNNING
-from audit_lib.run.gate import judge_run, save_summary
 from audit_lib.run.history import earlier_due_dates
 from audit_lib.run.kernel import CellFailed, Say, execute
 from audit_lib.run.notebooks import preflight, saved_digest, saved_parameters
@@ -59,8 +58,6 @@ def _complete(run: Run, params: Params, series: list[Path], say: Say) -> None:
         raise RunFailed(f"{series[-1].name} saved no findings. Restore its `save_conclusion` cell.")
     write_pages(run.folder, title=params.title or params.name, report=series[-1].stem)
     conclusion = load_conclusion(run)
-    if params.gold:
-        save_summary(run, judge_run(run, conclusion), conclusion)
     audit = load_audit(run) if run.facts("audit") else None
     save_card_and_incident(run.folder, run.manifest | run.provenance, conclusion, audit)
     finish(run)

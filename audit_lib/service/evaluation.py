@@ -16,9 +16,10 @@ from audit_lib.data.open import open_table
 from audit_lib.data.scan import clustered
 from audit_lib.data.table import Table
 from audit_lib.errors import InputError
+from audit_lib.findings.context import Context
 from audit_lib.findings.gather import workbook_findings
 from audit_lib.findings.record import Conclusion, finalised
-from audit_lib.findings.summary import conclude
+from audit_lib.findings.summary import conclude, decision_outline
 from audit_lib.measure.audit import Audit
 from audit_lib.params.schema import Params
 from audit_lib.privacy.protect import hide_small_counts
@@ -73,7 +74,8 @@ def _concluded(audit: Audit, params: Params) -> Conclusion:
         replace(finding, evidence=[link for link in finding.evidence if link.startswith("metrics/")])
         for finding in workbook_findings(audit, params)
     ]
-    return conclude(finalised(findings, params, datetime.now(UTC).date()), audit, params)
+    findings = finalised(findings, params, datetime.now(UTC).date())
+    return conclude(findings, decision_outline(findings, Context(params, audit)), params)
 
 
 def _store(run: Run, params: Params, audit: Audit, conclusion: Conclusion, table: Table) -> None:

@@ -1,4 +1,6 @@
-"""The audit of de-identification models. Its stages import one way:
+"""What only the audit of a de-identification model needs. Its stages import one way:
 
 documents, formats, suite ─▶ models ─▶ coverage ─▶ rates ─▶ report ─▶ findings ─▶ measuring
+
+Its comparisons, gate, conclusion and pages are those of every audit.
 """

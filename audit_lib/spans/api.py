@@ -9,7 +9,6 @@ from audit_lib.measure.verdicts import compare
 from audit_lib.metrics import DEFAULT_TARGET
 from audit_lib.params.files import validated
 from audit_lib.params.schema import EXAMPLE, GOLDEN, Params, SpanKeys
-from audit_lib.privacy.protect import hide_small_counts
 from audit_lib.spans.coverage import cover
 from audit_lib.spans.measuring import assemble
 from audit_lib.spans.models import predict
@@ -65,7 +64,7 @@ def report_with(model: Any, source: Any, params: Params, runner: Callable | None
     suite = read_suite(source, params)
     coverage = cover(suite, predict(model, suite, params, runner), params)
     rates = group_rates(span_sums(coverage), params)
-    return hide_small_counts(assemble(coverage, rates, compare(rates, params), params), params)
+    return assemble(coverage, rates, compare(rates, params), params)
 
 
 def check_inputs(params: Params) -> None:

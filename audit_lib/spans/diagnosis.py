@@ -2,28 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from audit_lib.findings.templating import phrase
 from audit_lib.measure.groups import FEWEST_TESTED
 from audit_lib.measure.intervals import newcombe, share
 from audit_lib.measure.sums import sides
 from audit_lib.params.schema import Params
 from audit_lib.spans.coverage import OUTCOMES, Coverage
 from audit_lib.spans.rates import LEAKAGE, by_cluster, leading_failures, span_parts, ways_of
-from audit_lib.spans.suite import GROUP
-from audit_lib.text import plural
 
-FACTOR_WORDS = {"letters": "use of non-ASCII letters", "prediction": "missing predictions"}
-LIKE_WORDS = {
-    "remains": "the gap remains",
-    "narrows": "the gap narrows but remains",
-    "explained": "the gap is no longer statistically significant",
-    "unclear": "the data cannot tell whether the gap remains",
-    "insufficient": "too few identifiers are alike to compare",
-}
 _LENGTH_EDGES = (5, 9, 17)
 _LENGTHS = ("1 to 4", "5 to 8", "9 to 16", "17 or more")
 _LIKE_COLUMNS = ["attribute", "group", "reference", "label", "metric", "factor"]
@@ -55,39 +45,22 @@ def outcome_counts(coverage: Coverage, attributes: Iterable[str]) -> pd.DataFram
     return pd.DataFrame(rows, columns=["attribute", "group", *OUTCOMES])
 
 
-def concentrated_leaks(
-    coverage: Coverage, rates: pd.DataFrame, found: pd.DataFrame, params: Params
-) -> Iterator[str]:
-    """Say so wherever the group that leaks most, or most of what it leaks, is one identifier or document."""
+def concentrated_leaks(coverage: Coverage, rates: pd.DataFrame, found: pd.DataFrame) -> Iterator[str]:
+    """Say so wherever the group that leaks most is small, or leaks mostly one identifier or document.
+
+    The sentences hold no count, so they can be shared wherever the rates can.
+    """
+    spans = coverage.spans
     for attribute, rows in rates.groupby("attribute", sort=False):
         if len(rows) < 2 or not (worst := next(rows.nlargest(1, "value").itertuples())).value:
             continue
+        own = (coverage.groups[attribute] == worst.group).to_numpy()
+        shown = pd.Series(span_parts(coverage, own.astype(int))["leaked_chars"])[own]
+        sums = [shown.groupby(spans[name]).sum() for name in ("identifier", "document") if name in spans]
+        lone = worst.support == 1 or any(2 * one.max() > one.sum() for one in sums)
         fails = worst.group in set(found["worse_group"][found["attribute"] == attribute])
-        if doubt := _doubt(coverage, worst, params.hide_counts_under, fails=fails):
-            most = (
-                "leaks most" if (rows["value"] == worst.value).sum() == 1 else "is among those that leak most"
-            )
-            by = "" if attribute == GROUP else f" by {attribute}"
-            yield f"The {worst.group} group {most}{by}, but {doubt}."
-
-
-def _doubt(coverage: Coverage, worst: Any, hide_under: int, *, fails: bool) -> str:
-    """Why the leakage of the `worst` group may say little about it, or nothing."""
-    spans, own = coverage.spans, (coverage.groups[worst.attribute] == worst.group).to_numpy()
-    shown = pd.Series(span_parts(coverage, own.astype(int))["leaked_chars"])[own]
-    sums = [shown.groupby(spans[name]).sum() for name in ("identifier", "document") if name in spans]
-    lone = any(2 * one.max() > one.sum() for one in sums)
-    if hide_under > 1:
-        return (
-            "that rests on very few people, and perhaps on one" if lone or worst.support < hide_under else ""
-        )
-    if worst.support == 1:
-        return "it is one person, or a single identifier, which shows nothing of a group"
-    if lone:
-        return "most of that is a single identifier or document, so perhaps one person"
-    if worst.insufficient and not fails:
-        return f"it rests on {plural(worst.support, 'independent case')}, too few for a claim"
-    return ""
+        if lone or (worst.insufficient and not fails):
+            yield phrase("leaks_most", attribute, worst.group, (rows["value"] == worst.value).sum() > 1, lone)
 
 
 def like_for_like(

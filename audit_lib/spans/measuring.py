@@ -1,24 +1,28 @@
 """From rates and gaps to a report, with what de-identification adds to them."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 
-from audit_lib.findings.record import finalised
-from audit_lib.measure.intervals import ALPHA, normal_quantile, wilson
+from audit_lib.data.counts import UNSPECIFIED
+from audit_lib.findings.gate import judge
+from audit_lib.findings.record import finalised, id_of
+from audit_lib.findings.templating import phrase
+from audit_lib.measure.intervals import ALPHA, alpha_each, normal_quantile, wilson
 from audit_lib.measure.rates import find_data_gaps, rates_of, references_in
 from audit_lib.measure.rules import exact, exact_rates
 from audit_lib.measure.sums import Columns, stacked
 from audit_lib.measure.verdicts import DO_NOT_DEPLOY, attribute_verdicts, compare, with_references
 from audit_lib.measure.views import RATE_FIGURES
 from audit_lib.params.schema import Params
-from audit_lib.spans.coverage import Coverage
+from audit_lib.privacy.protect import hide_small_counts
+from audit_lib.spans.coverage import MASKED, Coverage
 from audit_lib.spans.diagnosis import concentrated_leaks, factors, outcome_counts
-from audit_lib.spans.findings import data_findings
+from audit_lib.spans.findings import find
 from audit_lib.spans.rates import (
     LEAKAGE,
     RECALL,
@@ -29,8 +33,11 @@ from audit_lib.spans.rates import (
     testable,
     with_owners,
 )
-from audit_lib.spans.report import GAP_COLUMNS, FairnessReport, gated, objections
-from audit_lib.text import fold, plural
+from audit_lib.spans.report import GAP_COLUMNS, FairnessReport
+from audit_lib.text import fold
+
+# By attribute and group, as exact fractions.
+Leakage = dict[str, dict[str, Fraction]]
 
 
 def assemble(
@@ -40,27 +47,44 @@ def assemble(
     params: Params,
     doubts: Sequence[str] = (),
 ) -> FairnessReport:
-    """The gate, the verdicts, and what else follows from the rates and gaps. `doubts` stop a pass."""
+    """The report as it may be shared, with the gate's outcome and the verdicts. `doubts` stop a pass."""
+    whole = _measured(coverage, rates, comparisons, params, doubts)
+    report = hide_small_counts(whole, params)
+    if whole.missing_predictions:
+        report = replace(report, missing_note=phrase("unanswered", len(report.missing_predictions)))
+    today = datetime.now(UTC).date()
+    findings = finalised(find(report, pd.DataFrame(), params), params, today)
+    gate = judge(report, params, params.gate_on, findings, today)
+    verdicts = _verdicts(report, trusted=gate.passed and not (gate.waived or report.missing_note))
+    return replace(
+        report, verdicts=verdicts, gate_reasons=gate.reasons, waived=gate.waived, gate_notes=gate.notes
+    )
+
+
+def _measured(
+    coverage: Coverage, rates: pd.DataFrame, comparisons: pd.DataFrame, params: Params, doubts: Sequence[str]
+) -> FairnessReport:
+    """All that needs the full figures."""
     attributes, pairs = list(map(str, coverage.groups)), ["+".join(pair) for pair in coverage.pairs]
     outcomes, rates = outcome_counts(coverage, [*attributes, *pairs]), rates.assign(label=rates["segment"])
     judged = comparisons if doubts else _with_small_groups(comparisons, rates, params)
     judged = _with_sides(judged, rates, outcomes, params)
     groups = rates[rates["attribute"].isin(attributes) & (rates["metric"] == LEAKAGE)]
-    leaked = exact_leakage(rates, attributes[0])
-    missing = coverage.documents["id"][~coverage.documents["predicted"]].tolist()
+    leaked = {attribute: exact_leakage(groups, attribute) for attribute in attributes}
+    over_ceiling, first = _over_ceiling(groups, leaked, params.max_leakage), leaked[attributes[0]]
+    detected = coverage.spans["detected"] | (coverage.spans["outcome"] == MASKED)
     by_kind = stacked([sums_by(coverage, {str(name): kinds}) for name, kinds in factors(coverage).items()])
     by_kind |= {"factor": by_kind["attribute"], "category": by_kind["group"]}
     leading = ["attribute", "group", "metric", *RATE_FIGURES, "first_attribute", "first_group", "label"]
-    report = FairnessReport(
+    return FairnessReport(
         suite=coverage.suite,
         model=coverage.model,
         documents=len(coverage.documents),
         attributes=attributes,
-        worst_group=max(leaked, key=leaked.__getitem__, default=None),
-        over_ceiling=_over_ceiling(groups, params.max_leakage),
+        worst_group=max(first, key=first.__getitem__, default=None),
+        over_ceiling=over_ceiling,
         references=references_in(with_references(rates, params)),
-        missing_predictions=missing,
-        missing_note=_missing_note(len(missing), len(coverage.documents), params.hide_counts_under),
+        missing_predictions=coverage.documents["id"][~coverage.documents["predicted"]].tolist(),
         notes=coverage.notes,
         rates=_led_by(rates, leading),
         totals=_rated(overall_sums(coverage), ["metric"], params),
@@ -70,19 +94,30 @@ def assemble(
         factor_rates=_rated(by_kind, ["factor", "category", "metric"], params),
         leaks=coverage.leaks,
         doubts=doubts,
-        cautions=list(concentrated_leaks(coverage, groups, failures(judged), params)),
+        cautions=list(concentrated_leaks(coverage, groups, failures(judged))),
         unit="independent case" if len(coverage.spans.filter(like="cluster_").columns) else "document",
+        untested=phrase("nothing_detected") if len(detected) and not detected.any() else "",
+        objections=[*_objections(leaked, over_ceiling, params), *(("", doubt) for doubt in doubts)],
     )
-    today = datetime.now(UTC).date()
-    report = replace(report, objections=list(objections(report, params)))
-    report = gated(report, finalised(data_findings(report, params), params, today), params, today)
-    return replace(report, verdicts=_verdicts(report))
 
 
-def _verdicts(report: FairnessReport) -> dict[str, str]:
+def _objections(
+    leaked: Leakage, over_ceiling: list[tuple[str, str, bool]], params: Params
+) -> Iterator[tuple[str, str]]:
+    """These go by the figures as measured, however small the group, because one leaked name is a harm."""
+    for attribute, own in leaked.items():
+        if len(own.keys() - {UNSPECIFIED}) < 2:
+            yield "", phrase("too_few_groups", attribute)
+        if own and max(own.values()) - min(own.values()) > exact(params.max_disparity):
+            highest = max(own, key=own.__getitem__)
+            yield id_of("gap", attribute), phrase("over_disparity", attribute, highest, params.max_disparity)
+        if over := [group for name, group, _ in over_ceiling if name == attribute]:
+            yield "ceiling", phrase("over_ceiling", attribute, over, params.max_leakage)
+
+
+def _verdicts(report: FairnessReport, *, trusted: bool) -> dict[str, str]:
     """A pair of attributes can fail the audit, but need not pass."""
     comparisons = report.comparisons.assign(attribute=report.comparisons["first_attribute"])
-    trusted = report.passed and not (report.missing_predictions or report.waived)
     every = attribute_verdicts(comparisons, report.attributes, trusted=trusted)
     verdicts = {name: one for name, one in every.items() if name in report.attributes or one == DO_NOT_DEPLOY}
     return verdicts | {name: DO_NOT_DEPLOY for name, _, significant in report.over_ceiling if significant}
@@ -147,14 +182,15 @@ def _rated(sums: Columns, keys: list[str], params: Params) -> pd.DataFrame:
     return _led_by(rates_of(pd.DataFrame(sums), params.min_count), [*keys, *RATE_FIGURES])
 
 
-def _over_ceiling(groups: pd.DataFrame, ceiling: float | None) -> list[tuple[str, str, bool]]:
+def _over_ceiling(
+    groups: pd.DataFrame, leaked: Leakage, ceiling: float | None
+) -> list[tuple[str, str, bool]]:
     """(attribute, group, whether that is significant) of each group over `max_leakage`, the surest first."""
     if ceiling is None or groups.empty:
         return []
     size = groups["effective"]
-    least, _ = wilson(groups["value"] * size, size, normal_quantile(1 - ALPHA / len(groups)))
+    least, _ = wilson(groups["value"] * size, size, normal_quantile(1 - alpha_each(len(groups))))
     groups = groups.assign(certain=(least > ceiling) & ~testable(groups)["insufficient"])
-    leaked = {attribute: exact_leakage(groups, attribute) for attribute in groups["attribute"].unique()}
     return [
         (row.attribute, row.group, bool(row.certain))
         for row in groups.sort_values(["certain", "value"], ascending=False).itertuples()
@@ -169,9 +205,3 @@ def _data_gaps(groups: pd.DataFrame, attribute: str, params: Params) -> pd.DataF
     small = find_data_gaps(groups[~groups["unspecified"]], params.min_count)
     rows = [(attribute, name, LEAKAGE, 0, params.min_count) for name in absent.values()]
     return pd.DataFrame([*rows, *small.itertuples(index=False)], columns=small.columns)
-
-
-def _missing_note(missing: int, documents: int, hide_under: int) -> str:
-    small = min(missing, documents - missing or math.inf) < hide_under
-    count = "Some documents have" if small else plural(missing, "document has", "documents have")
-    return f"{count} no prediction. All identifiers there count as leaked." if missing else ""

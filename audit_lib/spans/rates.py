@@ -183,8 +183,3 @@ def failures_by_finding(comparisons: pd.DataFrame, rates: pd.DataFrame) -> dict[
         name: sorted(rows, key=lambda row: row.first_attribute != name)
         for name, rows in sorted(found.items())
     }
-
-
-def identifiers(comparison: Any) -> str:
-    """What a comparison is about: all identifiers, or those of one label."""
-    return f"{comparison.label} identifiers" if isinstance(comparison.label, str) else "identifiers"

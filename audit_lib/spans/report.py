@@ -1,31 +1,24 @@
-"""The result of a de-identification audit: its tables, what it puts before the gate, and its stored form."""
+"""The result of a de-identification audit: its tables, and their stored form."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
-from datetime import date
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from audit_lib.data.counts import UNSPECIFIED
-from audit_lib.findings.gate import judge
-from audit_lib.findings.record import Finding, id_of
-from audit_lib.measure.rules import exact
 from audit_lib.measure.verdicts import worst
 from audit_lib.measure.views import records
-from audit_lib.params.schema import EXAMPLE, GOLDEN, Params
-from audit_lib.spans.coverage import MASKED
-from audit_lib.spans.rates import LEAKAGE, METRICS, RECALL, exact_leakage, failures_by_finding, identifiers
+from audit_lib.params.schema import EXAMPLE, GOLDEN
+from audit_lib.spans.rates import LEAKAGE, METRICS, RECALL, exact_leakage
 from audit_lib.store.folder import Run
 from audit_lib.store.migration import migrated_span_facts, migrated_span_tables
-from audit_lib.text import full_stop, lines, listed
+from audit_lib.text import lines
 
 GAP_COLUMNS = [
     *("attribute", "group", "reference", "metric", "difference", "low", "high", "status", "significant"),
     *("p_value", "p_adjusted", "limit", "bound", "records_to_settle"),
 ]
-NOTHING_DETECTED = "The model detected no identifier, so equal leakage is no evidence that it is fair."
 _TOY = "The model is a toy set of rules that comes with the workbook, with a known fault left in."
 _INVENTED = (
     "The golden suite is invented, and its groups are the languages that its names come from. "
@@ -72,7 +65,6 @@ class FairnessReport:
     over_ceiling: list[tuple[str, str, bool]]
     references: dict[str, str]
     missing_predictions: list[str]
-    missing_note: str
     notes: Sequence[str]
     rates: pd.DataFrame
     totals: pd.DataFrame
@@ -81,6 +73,7 @@ class FairnessReport:
     outcomes: pd.DataFrame
     factor_rates: pd.DataFrame
     leaks: pd.DataFrame
+    missing_note: str = ""
     verdicts: dict[str, str] = field(default_factory=dict)
     gate_reasons: list[str] = field(default_factory=list)
     doubts: Sequence[str] = ()
@@ -88,6 +81,8 @@ class FairnessReport:
     waived: Sequence[str] = ()
     gate_notes: Sequence[str] = ()
     unit: str = "document"
+    untested: str = ""
+    # What fails the gate on the figures as measured, each after the id by which it can be waived.
     objections: Sequence[tuple[str, str]] = ()
 
     @property
@@ -184,62 +179,6 @@ def _group_result(rows: pd.DataFrame) -> GroupResult:
     return GroupResult(*(by_metric[metric]["value"] for metric in METRICS), *counts)
 
 
-def objections(report: FairnessReport, params: Params) -> Iterator[tuple[str, str]]:
-    """Each reason to fail the gate, after the id by which it can be waived. With no id, it cannot be."""
-    if report.overall.span_count and not (report.overall.detected_spans or report.outcomes[MASKED].any()):
-        yield "", NOTHING_DETECTED
-    raised = [one for attribute in report.attributes for one in _point_objections(report, attribute, params)]
-    yield from raised
-    # The point values by one attribute can hide a gap in recall, within a label or in a pair of attributes.
-    for attribute, (gap, *_) in failures_by_finding(report.comparisons, report.rates).items():
-        if id_of("gap", attribute) not in dict(raised):
-            reason = (
-                f"By {gap.first_attribute}: {identifiers(gap)} are less well protected in {gap.worse_group} "
-                f"than in {gap.better_group}, and the excess is statistically significant."
-            )
-            yield id_of("gap", attribute), reason
-
-
-def _point_objections(report: FairnessReport, attribute: str, params: Params) -> Iterator[tuple[str, str]]:
-    """These go by point values, however small the group, because one leaked name is a harm."""
-    leaked, by = exact_leakage(report.rates, attribute), "" if attribute == "group" else f"By {attribute}: "
-    highest = sorted(leaked, key=lambda name: -leaked[name])
-    if len(leaked.keys() - {UNSPECIFIED}) < 2:
-        yield "", f"{by}The gold spans name fewer than two groups, so nothing shows equal treatment."
-    if leaked and leaked[highest[0]] - leaked[highest[-1]] > exact(params.max_disparity):
-        gap = f"its gap from the lowest is over the limit of {100 * params.max_disparity:g} points"
-        yield id_of("gap", attribute), f"{by}Leakage is highest in the {highest[0]} group, and {gap}."
-    ceiling = 1 if params.max_leakage is None else params.max_leakage
-    if over := [name for name in highest if leaked[name] > exact(ceiling)]:
-        yield "ceiling", f"{by}Leakage is over the ceiling of {100 * ceiling:g}% in {listed(over)}."
-
-
-def gated(report: FairnessReport, findings: Sequence[Finding], params: Params, today: date) -> FairnessReport:
-    """With the gate's outcome on its `objections`, and on any critical or high finding beyond those.
-
-    Each objection answers to the id of its finding, even where chance keeps it from being one. No waiver
-    lifts one that has no id, such as a suite that has no two groups, nor tables that were edited.
-    """
-    raised = [
-        Finding(id=name, title=reason, claim=reason, severity="high", kind="gate")
-        for name, reason in report.objections
-        if name
-    ]
-    raised_ids = {one.id for one in raised}
-    every = [*(one for one in findings if one.source == "analyst" or one.id not in raised_ids), *raised]
-    # With no verdicts the gate judges no comparison, and the objections speak for those.
-    bare = replace(report, verdicts={})
-    failing = [one.title for one in every if not judge(bare, params, "significant", [one], today).passed]
-    fixed = [reason for name, reason in report.objections if not name]
-    whole = judge(bare, params, "significant", every, today)
-    return replace(
-        report,
-        gate_reasons=list(dict.fromkeys([*fixed, *map(full_stop, failing), *report.doubts])),
-        waived=whole.waived,
-        gate_notes=whole.notes,
-    )
-
-
 _PRIVATE = ("leaks", "missing_predictions")
 _TABLES = [one.name for one in fields(FairnessReport) if one.type is pd.DataFrame and one.name != "leaks"]
 _FACTS = [one.name for one in fields(FairnessReport) if one.name not in (*_TABLES, *_PRIVATE)]
@@ -249,7 +188,6 @@ def save_report(run: Run, report: FairnessReport) -> None:
     run.write(gaps=report.gaps, **{name: getattr(report, name) for name in _TABLES})
     names = (*_FACTS, "leakage_disparity", "worst_group_leakage")
     run.save_facts("spans", {name: getattr(report, name) for name in names})
-    run.save_facts("gate", report.gate)
 
 
 def load_report(run: Run) -> FairnessReport:
@@ -258,10 +196,3 @@ def load_report(run: Run) -> FairnessReport:
     facts = migrated_span_facts(run.facts("spans"), [one.title for one in run.params.findings])
     stored = {name: one for name, one in facts.items() if name in _FACTS} | tables
     return FairnessReport(**stored, leaks=pd.DataFrame(), missing_predictions=[])
-
-
-def concluded_report(run: Run, findings: Sequence[Finding]) -> FairnessReport:
-    """The report with the last notebook's findings before the gate, whose outcome is saved."""
-    report = gated(load_report(run), findings, run.params, run.started)
-    run.save_facts("gate", report.gate)
-    return report

@@ -61,7 +61,7 @@ _ON_FIRST_USE = {
     "report.plots.scores": ("plot_calibration", "plot_roc", "plot_scores", "plot_thresholds"),
     "report.plots.segments": ("plot_segments",),
     "report.plots.waterfall": ("plot_decomposition",),
-    "spans.figures": ("plot_kinds", "plot_outcomes"),
+    "report.plots.spans": ("plot_kinds", "plot_outcomes"),
 }
 
 __all__ = [

@@ -251,7 +251,7 @@ def save_audit(
     doubts = [] if _judged(gaps) == _judged(full) else [_edited(rates, unedited)]
     run.update_manifest(edited=[*doubts, *(cells.doubts if isinstance(cells, Counts) else ())])
     if isinstance(cells, Coverage):
-        report = hide_small_counts(spans.assemble(cells, rates, gaps, params, doubts), params)
+        report = spans.assemble(cells, rates, gaps, params, doubts)
         save_report(run, report)
         return replace(report, data_gaps=named(report.data_gaps, "data_gaps"))
     if "rounded" in unedited and not doubts:

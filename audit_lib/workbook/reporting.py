@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from audit_lib.findings import summary
+from audit_lib.findings.context import Context
+from audit_lib.findings.gather import workbook_findings
 from audit_lib.findings.record import Finding, finalised
+from audit_lib.measure.audit import Audit
+from audit_lib.run.gate import judge_findings, load_result, save_gate
+from audit_lib.spans import findings as spans
 from audit_lib.spans.report import load_report
 from audit_lib.store.folder import Run
 from audit_lib.store.results import load_audit, load_diagnosis, save_conclusion
-from audit_lib.workbook.own_checks import with_added_findings
+from audit_lib.workbook.own_checks import added_tables, with_added_findings
 
 if TYPE_CHECKING:
-    from audit_lib.workbook.sections import Report, SpanReport
+    from audit_lib.report.sections import Report
+    from audit_lib.report.spans import SpanReport
 
 
 def find(run: Run) -> list[Finding]:
@@ -34,13 +41,11 @@ def find(run: Run) -> list[Finding]:
     """
     from matplotlib import rcParams
 
-    from audit_lib.findings.gather import workbook_findings
     from audit_lib.report.plots.figure import OWN_FIGURES
-    from audit_lib.spans import findings as span_findings
 
     rcParams.update(OWN_FIGURES)
     if run.params.gold:
-        found = span_findings.find(load_report(run), run.load("like_for_like"), run.params)
+        found = spans.find(load_report(run), run.load("like_for_like"), run.params)
     else:
         found = workbook_findings(load_audit(run), run.params, load_diagnosis(run))
     found = finalised(with_added_findings(run, found), run.params, run.started, run.manifest.get("due_dates"))
@@ -49,7 +54,7 @@ def find(run: Run) -> list[Finding]:
 
 
 def conclude(run: Run, findings: Sequence[Finding]) -> "Report | SpanReport":
-    """Reach the verdict, and save `findings.json`.
+    """Reach the verdict, and save `findings.json` and the gate's outcome.
 
     Parameters
     ----------
@@ -68,11 +73,21 @@ def conclude(run: Run, findings: Sequence[Finding]) -> "Report | SpanReport":
     >>> report = wb.conclude(run, findings)
     >>> report.first_screen()
     """
-    from audit_lib.workbook.sections import Report, SpanReport
+    from audit_lib.report.sections import Report
+    from audit_lib.report.spans import SpanReport
 
     # `find` has added the params' findings already.
-    params = run.params.model_copy(update={"findings": []})
+    params, result = run.params.model_copy(update={"findings": []}), load_result(run)
     findings = finalised(findings, params, run.started, run.manifest.get("due_dates"))
-    report = SpanReport(run, findings) if params.gold else Report(run, findings)
-    save_conclusion(run, report.conclusion)
-    return report
+    gate = judge_findings(run, result, findings)
+    if isinstance(result, Audit):
+        diagnosis = load_diagnosis(run)
+        outline = summary.decision_outline(findings, Context(params, result, diagnosis))
+    else:
+        outline = spans.span_outline(findings, result, gate, params)
+    conclusion = summary.conclude(findings, outline, params)
+    save_conclusion(run, conclusion)
+    save_gate(run, gate, conclusion)
+    if isinstance(result, Audit):
+        return Report(run, conclusion, added_tables(run), result, diagnosis)
+    return SpanReport(run, conclusion, added_tables(run), result, gate)

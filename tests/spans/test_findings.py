@@ -53,7 +53,7 @@ def test_the_example_models_fault_is_traced_to_its_letters(audit):
     assert "non-ASCII letters, which may account" in finding.cause
     assert "Allowing for length, the gap remains" in finding.rejected
     first_screen = visible_text(page.partition('<ol class="index">')[0])
-    facts = ("Turkish", "268 of 540", "56.8%", "non-ASCII", finding.action, finding.owner, finding.due)
+    facts = ("Turkish", "268 of 540", "56.8%", "non-ASCII", finding.steps[0], finding.owner, finding.due)
     assert [fact for fact in facts if fact not in first_screen] == []
 
 
@@ -120,7 +120,7 @@ def test_a_weakness_that_only_shows_in_two_attributes_together_is_found_and_can_
     conclusion, page = audit(masks, gold, groups="sex,site")
     [finding] = conclusion.findings
     assert (finding.id, finding.severity, conclusion.verdict) == ("gap-sex-site", "critical", "do_not_deploy")
-    assert "“f+x” and “m+y”" in finding.title
+    assert "“f, x”" in finding.title and "“m, y”" in finding.title
     assert finding.group == "f+x" and "60 of 120" in finding.magnitude
     assert "The gate fails" in page
     assert fairness_report(masks, gold, groups="sex,site", intersectional=False).passed
@@ -135,7 +135,7 @@ def test_a_pair_is_reported_under_its_attribute_and_its_small_counts_are_hidden(
     for document in gold:
         document["sex"], document["site"] = document["spans"][0].pop("group")
     [finding] = audit(masks, gold, groups="sex,site")[0].findings
-    assert finding.id == "gap-sex" and any("f+x" in echo for echo in finding.echoes)
+    assert finding.id == "gap-sex" and any("“f, x”" in echo for echo in finding.echoes)
     rates = fairness_report(masks, gold, groups="sex,site", hide_counts_under=11).rates
     assert rates.query("attribute == 'sex+site' and metric == 'recall'")["numerator"].isna().all()
 
@@ -206,3 +206,18 @@ def test_the_notebooks_findings_reach_the_gate(tmp_path, trial, severity, waived
     run, _ = span_run(tmp_path, *suite, [replace(own, id="own")], waivers=waivers)
     gate = json.loads((run.folder / "metrics/gate.json").read_text())
     assert (gate["passed"], gate.get("notes", [])) == (passed, [])
+
+
+def test_taking_a_gap_out_of_the_findings_is_told_and_does_not_pass_the_gate(tmp_path, trial):
+    (names, people), (dates, days) = trial(a=(60, 30), b=(60, 0)), trial("DATE", a=(60, 0), b=(60, 30))
+    run, _ = span_run(tmp_path, names | dates, people + days)
+    report = wb.conclude(run, [])
+    assert report.conclusion.verdict == "do_not_deploy"
+    assert "left findings out of this report: gap-group" in report.first_screen().markup
+    assert json.loads((run.folder / "metrics/gate.json").read_text())["passed"] is False
+
+
+def test_the_params_names_are_used_for_the_groups(audit, trial):
+    conclusion, page = audit(*trial(a=(40, 30), b=(40, 0)), names={"group": {"a": "Welsh patients"}})
+    assert "Welsh patients" in conclusion.findings[0].title
+    assert "Welsh patients" in page.partition("Rates by group")[2]

@@ -8,8 +8,6 @@ from pandas.testing import assert_frame_equal
 from statsmodels.stats.proportion import proportion_confint
 
 from audit_lib import fairness_report
-from audit_lib.measure.intervals import wilson
-from audit_lib.measure.variance import cautious_sizes
 
 
 def span(start, end, label="PERSON", **more):
@@ -168,15 +166,23 @@ def test_a_few_stray_characters_leave_about_the_upper_limit_of_none(trial):
     assert row(report, "a")["high"] == pytest.approx(row(report, "b")["high"], rel=0.1)
 
 
+@pytest.mark.slow
 def test_intervals_cover_where_stray_characters_are_common_and_whole_leaks_rare():
-    rng, suites, documents = np.random.default_rng(0), 1000, 60
-    suite, document = np.divmod(np.arange(suites * documents), documents)
-    sizes = rng.integers(8, 40, len(suite))
-    shown = np.where(rng.random(len(suite)) < 0.03, sizes, rng.random(len(suite)) < 0.3)
-    effective, _ = cautious_sizes(suite, document, shown, sizes, suites)
-    low, high = wilson(np.bincount(suite, shown) / np.bincount(suite, sizes) * effective, effective)
+    """Each group is one draw of 60 documents."""
+    rng, groups, documents, covered = np.random.default_rng(0), 100, 60, []
     truth = 0.03 + 0.97 * 0.3 / 23.5
-    assert np.mean((low <= truth) & (truth <= high)) > 0.94
+    for _ in range(10):
+        sizes = rng.integers(8, 40, groups * documents).tolist()
+        shown = np.where(rng.random(len(sizes)) < 0.03, sizes, rng.random(len(sizes)) < 0.3).tolist()
+        gold = [
+            {"id": own, "text": "x" * size, "spans": [span(0, size, group=f"g{own // documents}")]}
+            for own, size in enumerate(sizes)
+        ]
+        masks = {own: [(shown[own], size)] * (shown[own] < size) for own, size in enumerate(sizes)}
+        rates = fairness_report(masks, gold, cluster="document").rates
+        rates = rates.query("attribute == 'group' and metric == 'leakage_rate'")
+        covered += ((rates["low"] <= truth) & (truth <= rates["high"])).tolist()
+    assert len(covered) == 1000 and np.mean(covered) > 0.94
 
 
 @pytest.mark.parametrize(("cluster", "clusters"), [("patient", 4), ("text", 1)])

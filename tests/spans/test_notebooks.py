@@ -7,10 +7,9 @@ import pytest
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.store.folder import Run
 from tests.report.test_evidence import assert_figures_are_cells
 from tests.spans.runs import span_run
-from tests.support import ROOT, golden_documents, load_params, main
+from tests.support import ROOT, existing_run, golden_documents, load_params, main
 
 EXAMPLE = Path(__file__).parents[2] / "params" / "deidentification.yaml"
 pytestmark = pytest.mark.slow
@@ -30,7 +29,7 @@ def test_the_example_finds_the_toy_models_fault(folder):
     assert rates.loc[("Turkish", "leakage_rate"), ["numerator", "denominator"]].tolist() == [730, 1286]
     assert rates["model_version"].str.startswith("sha256:").all()
     assert "toy set of rules" in (folder / "report.html").read_text(encoding="utf-8")
-    assert_figures_are_cells(Run(folder))
+    assert_figures_are_cells(existing_run(folder))
 
 
 def test_every_link_in_the_report_resolves(folder):

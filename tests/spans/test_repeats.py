@@ -7,7 +7,6 @@ from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.sandwich_covariance import cov_cluster_2groups
 
 from audit_lib import fairness_report
-from audit_lib.measure.variance import crossed_variance
 from tests.support import main
 
 
@@ -76,28 +75,30 @@ def test_one_person_in_32_notes_is_one_case_and_the_report_says_so(write, capsys
     row = report.rates.iloc[0]
     assert (row["support"], row["low"]) == (1, pytest.approx(proportion_confint(1, 1, method="wilson")[0]))
     assert (report.worst_group, report.verdict, report.passed) == ("a", "cannot_say", False)
-    assert "it is one person" in report.warnings[0] and "one person" in repr(report)
+    assert "one person" in report.warnings[0] and "one person" in repr(report)
     assert "perhaps on one" in fairness_report(masks, gold, hide_counts_under=11).warnings[0]
     saved = write("masks.jsonl", [{"id": own, "spans": spans} for own, spans in masks.items()])
     words = ["--predictions", str(saved), "--cluster", "template", "--cluster", "text"]
     main(["spans", str(write("gold.jsonl", gold)), *words])
     said = capsys.readouterr().out
-    assert "it is one person" in said and "by document, template and identifier." in said
+    assert "one person" in said and "by document, template and identifier." in said
 
 
 def test_a_large_group_whose_leaks_are_one_persons_is_called_so():
     rows = [(g, f"{g}{n}", 0, False) for g in "ab" for n in range(40)] + [("a", "Ann", 0, True)] * 32
-    assert "perhaps one person" in fairness_report(*suite(rows)).warnings[0]
+    assert "perhaps on one person" in fairness_report(*suite(rows)).warnings[0]
 
 
-def test_two_ways_of_clustering_give_the_variance_of_statsmodels():
+def test_two_ways_of_clustering_give_about_the_interval_of_statsmodels():
+    """Ours is the more cautious. Either way alone would give about 0.7 of the width."""
     rng = random.Random(0)
-    name, template = np.array([(rng.randrange(20), rng.randrange(15)) for _ in range(600)]).T
-    values = name % 3 + template % 4 + np.array([rng.random() for _ in name])
-    pulls = (values - values.mean()) / len(values)
-    ours = crossed_variance(lambda codes: np.sum(np.bincount(codes, pulls) ** 2), [name, template])
-    fit = OLS(values, np.ones(len(values))).fit()
-    assert ours == pytest.approx(cov_cluster_2groups(fit, name, template, use_correction=False)[0].item())
+    name, template = np.array([(rng.randrange(100), rng.randrange(80)) for _ in range(4000)]).T
+    leaks = np.array([rng.random() for _ in name]) < 0.1 + 0.4 * (name % 2) + 0.4 * (template % 2)
+    rows = [("a", f"n{one:02}", *rest) for one, *rest in zip(name, template, leaks, strict=True)]
+    ours = fairness_report(*suite(rows), cluster="template,text").rates.iloc[0]
+    fit = OLS(leaks.astype(float), np.ones(len(leaks))).fit()
+    error = np.sqrt(cov_cluster_2groups(fit, name, template)[0].item())
+    assert 1 <= (ours["high"] - ours["low"]) / (2 * 1.96 * error) <= 1.1
 
 
 def few_names(**groups):

@@ -1,7 +1,5 @@
 """Plots of how identifiers leak, and of the rates behind each finding."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import PercentFormatter
@@ -9,8 +7,6 @@ from matplotlib.ticker import PercentFormatter
 from audit_lib.findings.record import Finding
 from audit_lib.measure.groups import FEWEST_TESTED
 from audit_lib.params.schema import Params
-from audit_lib.report.figures import picture
-from audit_lib.report.html import Html
 from audit_lib.report.plots.dots import MOST_DOTS, dot_panel, dots_of
 from audit_lib.report.plots.figure import (
     INK,
@@ -112,14 +108,9 @@ def _outcomes(worst_first: pd.DataFrame) -> Panel | None:
     return panel(draw, 1.2 + 0.34 * len(shares), "outcomes", total=total, shares=shares)
 
 
-def span_finding_pictures(
-    findings: Sequence[Finding], report: FairnessReport, params: Params
-) -> dict[str, Html]:
-    """The groups' rates behind each gap or ceiling, by the finding's id."""
-    return {one.id: picture(_plot(one, report, params)) for one in findings if one.kind in ("gap", "ceiling")}
+def plot_finding(finding: Finding, report: FairnessReport, params: Params) -> Plot:
+    """The groups' rates behind a gap or a ceiling."""
 
-
-def _plot(finding: Finding, report: FairnessReport, params: Params) -> Plot:
     def own(table: pd.DataFrame, label: str) -> pd.DataFrame:
         same = (table["first_attribute"] == finding.attribute) & (table["metric"] == finding.metric)
         return table[same & (text_of(table, "label") == label)]
