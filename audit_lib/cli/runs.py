@@ -21,6 +21,7 @@ from audit_lib.run.compare import (
     compare_runs,
     comparison_page,
 )
+from audit_lib.run.export import DOCUMENTS, export_run
 from audit_lib.run.gate import add_to_ci_page, gate_lines, judge_run, run_summary
 from audit_lib.run.history import read_history
 from audit_lib.run.history_page import history_page
@@ -34,7 +35,7 @@ from audit_lib.run.publish import (
     read_incident,
     webhook_address,
 )
-from audit_lib.run.verify import DOCUMENTS, export_run, rerun, verify_files
+from audit_lib.run.verify import rerun, verify_files
 from audit_lib.store.folder import Run, existing_run
 from audit_lib.store.locate import default_outputs
 from audit_lib.store.results import load_conclusion

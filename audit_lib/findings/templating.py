@@ -25,7 +25,7 @@ from audit_lib.findings import wording
 from audit_lib.findings.names import Words, segment_words
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.sums import filled, where_of
-from audit_lib.measure.verdicts import UNJUDGED
+from audit_lib.measure.verdicts import FAILING, UNJUDGED
 from audit_lib.metrics import METRICS
 
 _FOLDERS = [Path(__file__).parents[1] / name / "templates" for name in ("findings", "report")]
@@ -94,6 +94,7 @@ _TESTS = {
     "unbroken": lambda cell: isinstance(cell, str) and bool(re.search(r"\S{18}", cell)),
 }
 _GLOBALS = {
+    "FAILING": FAILING,
     "HIDDEN": wording.HIDDEN,
     "INSUFFICIENT": wording.INSUFFICIENT,
     "METRICS": METRICS,

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from audit_lib.data.engine import file_hash
 from audit_lib.explain.diagnosis import Diagnosis, rows_of
 from audit_lib.findings.context import Context
 from audit_lib.findings.data import small_groups
-from audit_lib.findings.gather import checklist
+from audit_lib.findings.gather import planted_mechanisms
 from audit_lib.findings.names import Words
 from audit_lib.findings.reasons import (
     cause_of_change,
@@ -27,6 +27,7 @@ from audit_lib.findings.reasons import (
 )
 from audit_lib.findings.repairs import gap_words, picked, repair_text, repair_words
 from audit_lib.findings.summary import unconfirmed
+from audit_lib.findings.templating import fill, one_line
 from audit_lib.findings.wording import number
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import of_kind
@@ -240,15 +241,30 @@ class Report(Sections):
         ) + render("glossary", params=self._context.lead.params, synthetic=params.data == SYNTHETIC)
 
     def checklist(self) -> Html:
-        checks = checklist(
-            self._context.lead.audit,
-            self.conclusion.findings,
-            self.params,
+        """The audit's checks on itself. Only this step reads the planted settings, after the diagnosis."""
+        audit, params = self._context.lead.audit, self.params
+        rows: list[dict[str, object]] = []
+
+        def check(name: str, met: object, caller: Callable[[], str]) -> str:
+            rows.append({"check": name, "met": bool(met), "detail": one_line(caller())})
+            return ""
+
+        pairs = audit.confusion.loc[~audit.confusion["attribute"].isin(params.groups), ["attribute", "group"]]
+        fill(
+            "checklist.j2",
+            check=check,
+            params=params,
+            audit=audit,
+            findings=self.conclusion.findings,
+            bare=audit.rates["low"].isna() & ~audit.rates["insufficient"] & ~marks_of(audit.rates),
+            pairs=len(pairs),
+            small_pairs=len(small.merge(pairs)) if len(small := small_groups(self._context.lead)) else 0,
             cross_check=self.run.load("cross_check"),
             provenance=self.run.provenance,
+            planted=planted_mechanisms(params.synthetic) if params.data == SYNTHETIC else None,
         )
-        self.run.write(checklist=checks)
-        return render("checklist", checks=checks, unmet=checks[~checks["met"].astype(bool)])
+        self.run.write(checklist=(checks := pd.DataFrame(rows)))
+        return render("checklist", checks=checks, unmet=checks[~checks["met"]])
 
 
 def repairs_section(

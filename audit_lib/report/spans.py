@@ -7,7 +7,7 @@ import pandas as pd
 
 from audit_lib.findings.gate import Gate
 from audit_lib.findings.names import Names
-from audit_lib.findings.wording import is_hidden
+from audit_lib.findings.wording import WITHHELD, is_hidden
 from audit_lib.report.conclusion import Sections
 from audit_lib.report.figures import picture
 from audit_lib.report.html import Html, render
@@ -26,7 +26,9 @@ class SpanReport(Sections):
     outcome: Gate
 
     def findings(self) -> Html:
-        drawn = [one for one in self.conclusion.findings if one.kind in ("gap", "ceiling")]
+        """Where a finding's own figures are hidden, a picture of the other groups would mislead."""
+        shown = [one for one in self.conclusion.findings if one.magnitude != WITHHELD]
+        drawn = [one for one in shown if one.kind in ("gap", "ceiling")]
         pictures = {one.id: picture(plot_finding(one, self.audit, self.params)) for one in drawn}
         return self._cards(pictures, "whole")
 
@@ -43,7 +45,7 @@ class SpanReport(Sections):
             "rates",
             rates=rates.assign(name=names),
             grid=lambda rows, title: self._grid(rows, worst_first(rows), title),
-            gaps=comparisons_table(self.audit.comparisons, most=20),
+            gaps=comparisons_table(self.audit.comparisons, self.params, most=20),
         )
 
     def kinds(self) -> Html:

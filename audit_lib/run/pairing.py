@@ -18,7 +18,7 @@ from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.groups import partitions
 from audit_lib.measure.intervals import share
 from audit_lib.measure.sums import decision_parts, measurable, sides
-from audit_lib.measure.variance import crossed_variance
+from audit_lib.measure.variance import by_cluster, crossed_variance
 from audit_lib.measure.views import confusion_view
 from audit_lib.params.decisions import CheckParams
 from audit_lib.spans.coverage import Coverage, load_coverage, partition
@@ -144,11 +144,9 @@ def _rate_moments(runs: list[tuple[np.ndarray, np.ndarray]], group: np.ndarray, 
         rate = share(np.bincount(group, people * above), total)
         influences.append(share(above - rate[group] * below, total[group]))
     if "cluster" in facts:
-        width = int(facts["cluster"].max()) + 1
-        units, unit = np.unique(group.astype(np.int64) * width + facts["cluster"], return_inverse=True)
-        influences = [np.bincount(unit, people * influence) for influence in influences]
-        totals = [np.bincount(unit, people * size) for size in totals]
-        group, people = units // width, np.ones(len(units))
+        parts = {str(at): people * part for at, part in enumerate([*influences, *totals])}
+        group, people, sums = by_cluster(group, facts["cluster"], parts)
+        influences, totals = [*sums.values()][:2], [*sums.values()][2:]
     variances = []
     for influence, size in zip(influences, totals, strict=True):
         usual = share(np.bincount(group, people * size**2), np.bincount(group, people * size) ** 2)

@@ -127,7 +127,7 @@ def span_outline(findings: list[Finding], report: FairnessReport, gate: Gate, pa
         affected=text["leaked"],
         opening=[report.untested],
         notes=[text["gaps"]],
-        closing=[text["release"], text["scope"]],
+        closing=[text["scope"]],
     )
 
 

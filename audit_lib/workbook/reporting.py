@@ -79,15 +79,15 @@ def conclude(run: Run, findings: Sequence[Finding]) -> "Report | SpanReport":
     # `find` has added the params' findings already.
     params, result = run.params.model_copy(update={"findings": []}), load_result(run)
     findings = finalised(findings, params, run.started, run.manifest.get("due_dates"))
-    gate = judge_findings(run, result, findings)
+    gate, own_tables = judge_findings(run, result, findings), added_tables(run)
+    report: Report | SpanReport
     if isinstance(result, Audit):
-        diagnosis = load_diagnosis(run)
-        outline = summary.decision_outline(findings, Context(params, result, diagnosis))
+        context = Context(params, result, load_diagnosis(run))
+        conclusion = summary.conclude(findings, summary.decision_outline(findings, context), params)
+        report = Report(run, conclusion, own_tables, result, context.diagnosis)
     else:
-        outline = spans.span_outline(findings, result, gate, params)
-    conclusion = summary.conclude(findings, outline, params)
+        conclusion = summary.conclude(findings, spans.span_outline(findings, result, gate, params), params)
+        report = SpanReport(run, conclusion, own_tables, result, gate)
     save_conclusion(run, conclusion)
     save_gate(run, gate, conclusion)
-    if isinstance(result, Audit):
-        return Report(run, conclusion, added_tables(run), result, diagnosis)
-    return SpanReport(run, conclusion, added_tables(run), result, gate)
+    return report

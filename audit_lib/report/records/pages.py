@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from audit_lib.findings.record import Conclusion
+from audit_lib.findings.repairs import repair_words
 from audit_lib.findings.templating import paragraphs
 from audit_lib.measure.sums import tuples, where_of
 from audit_lib.params.schema import Params
 from audit_lib.report.html import Html, page, render
 from audit_lib.report.records.definition import Record, Sources, coverage_table, load_frameworks
-from audit_lib.report.records.spreadsheet import WORKBOOK, code_words, in_words, repair_words, write_workbook
+from audit_lib.report.records.spreadsheet import WORKBOOK, code_words, in_words, write_workbook
 from audit_lib.report.records.views import make_record
 from audit_lib.store.folder import Run
 

@@ -12,8 +12,9 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
 
-from audit_lib.findings.names import Names
+from audit_lib.findings.names import Names, Words
 from audit_lib.findings.record import Conclusion
+from audit_lib.findings.repairs import repair_words
 from audit_lib.findings.templating import paragraphs
 from audit_lib.findings.wording import HIDDEN, METRIC_NAMES
 from audit_lib.measure.audit import Audit
@@ -69,10 +70,6 @@ def code_words(code: object) -> object:
     return _CODES.get(code, code.replace("_", " ")) if isinstance(code, str) else code
 
 
-def repair_words(repair: str, params: Params) -> str:
-    return Names(params).reworded(repair, [*params.features, params.label, params.outcome])
-
-
 def _named(table: pd.DataFrame, params: Params) -> pd.DataFrame:
     """The record of subgroups keeps their values, since it says how they are coded."""
     names, named = Names(params), {}
@@ -91,7 +88,7 @@ def in_words(table: pd.DataFrame, params: Params) -> pd.DataFrame:
     if params.names and "attribute" in table:
         table = _named(table, params)
     if "repair" in table:
-        table = table.assign(repair=[repair_words(one, params) for one in table["repair"]])
+        table = table.assign(repair=[repair_words(one, Words(params)) for one in table["repair"]])
     idle = [
         "hidden",
         "scale",
