@@ -193,7 +193,7 @@ def _is_turned(context: Context, row: Any) -> bool:
     """Whether a rate of favourable decisions is reported as that of the unfavourable ones."""
     if row.metric in context.params.measured.opportunity:
         return row.metric in ("tpr", "tnr")
-    return row.kind == "harm" and context.params.measured.favourable
+    return row.kind == "harm" and bool(context.params.measured.favourable)
 
 
 def _among(context: Context, row: Any) -> str:

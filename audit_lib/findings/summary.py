@@ -132,7 +132,7 @@ def decision_outline(findings: list[Finding], context: Context) -> Outline:
         favourable=words.reworded(
             audit.favourable, columns - {*params.decision_positive, *params.label_positive}
         ),
-        rounded=marks_of(audit.all_rates, "rounded").any(),
+        rounded=bool(marks_of(audit.all_rates, "rounded").any()),
         reasons={names[name]: reason for name, reason in reasons.items() if reason},
         screened=[names[name] for name in names if _passes_screen(context, name, failing)],
         unconfirmed=_unconfirmed_results(context, verdicts, failing),
