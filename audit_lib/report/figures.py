@@ -8,12 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from audit_lib.explain.diagnosis import Diagnosis, rows_of
-from audit_lib.findings.features import PAIRS_FILE
-from audit_lib.findings.figures import WITHHELD, Words
-from audit_lib.findings.names import part_of
+from audit_lib.findings.names import Words, part_of
 from audit_lib.findings.reasons import sides
 from audit_lib.findings.record import Finding
-from audit_lib.findings.wording import is_hidden
+from audit_lib.findings.wording import WITHHELD, is_hidden
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.harms import leading_level
 from audit_lib.params.schema import Params
@@ -49,7 +47,7 @@ def picture(figure: Figure | Axes, title: str = "", *, alt: str = "", note: str 
     if isinstance(whole, Plot):
         title, alt, note = title or whole.title, alt or whole.alt, note or whole.note
     alt = alt or title or "A figure added by the analyst"
-    return Html(str(captioned(whole, title=title, alt=alt, note=note)))
+    return captioned(whole, title=title, alt=alt, note=note)
 
 
 def rows_about(table: pd.DataFrame, attribute: str) -> pd.DataFrame:
@@ -84,7 +82,7 @@ def finding_pictures(
     """By the finding's id. One that has no picture has an empty one."""
     pictures = {}
     for one in findings:
-        plot = _matched_pairs(one, audit, params) if PAIRS_FILE in one.evidence else None
+        plot = _matched_pairs(one, audit, params) if one.kind == "direct_use" else None
         # Where its own figures are hidden, the groups that are left would tell another story.
         if not plot and one.magnitude != WITHHELD:
             plot = _segments(one, audit, params) if one.kind in ("gap", "change") else None
