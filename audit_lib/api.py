@@ -10,7 +10,7 @@ import pandas as pd
 
 from audit_lib.data.counts import Counts
 from audit_lib.data.engine import reading, saved
-from audit_lib.data.frames import frame_of_arrays, with_dtypes
+from audit_lib.data.frames import frame_of_arrays
 from audit_lib.data.labels import answer_key, is_yes_no
 from audit_lib.data.open import open_table
 from audit_lib.data.sample import ROW
@@ -23,8 +23,9 @@ from audit_lib.measure.adjusted import Adjuster
 from audit_lib.measure.audit import Audit, measure
 from audit_lib.measure.scope import undisclosed_warnings
 from audit_lib.params.decisions import CheckParams
-from audit_lib.params.files import anchored, validated
+from audit_lib.params.paths import anchored
 from audit_lib.params.schema import Params
+from audit_lib.params.validation import validated
 from audit_lib.privacy.protect import hide_small_counts
 from audit_lib.text import as_text
 
@@ -113,6 +114,7 @@ def check_with(data: Any, params: CheckParams, model: Any = None) -> Audit:
 
 def _swapped(data: Any, params: Params, target: Any) -> Audit:
     """The steps of a run's first three notebooks. `target` is a model that is in memory."""
+    from audit_lib.data.dtypes import with_dtypes
     from audit_lib.model.answers import of_kind
     from audit_lib.model.estimator import as_model
     from audit_lib.model.load import load_model

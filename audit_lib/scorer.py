@@ -12,7 +12,7 @@ from audit_lib.api import check
 from audit_lib.errors import InputError, did_you_mean
 from audit_lib.metrics import DECISION_METRICS
 from audit_lib.params.decisions import CheckParams
-from audit_lib.params.files import validated
+from audit_lib.params.validation import validated
 
 _RATIO = "impact_ratio"
 _UNPAIRED = (

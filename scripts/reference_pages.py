@@ -20,9 +20,9 @@ from audit_lib.columns import COLUMNS
 from audit_lib.data import counts, parts
 from audit_lib.metrics import METRICS
 from audit_lib.params.decisions import MOST_ATTRIBUTES, CheckParams
-from audit_lib.params.files import section_in
 from audit_lib.params.schema import Params, SpanKeys
 from audit_lib.params.sections import FrameworkKeys, PublishingKeys
+from audit_lib.params.validation import section_in
 from audit_lib.service import request
 from audit_lib.tables import TABLES
 

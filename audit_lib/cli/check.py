@@ -34,8 +34,9 @@ from audit_lib.measure.sums import tuples
 from audit_lib.measure.verdicts import DO_NOT_DEPLOY, VERDICTS
 from audit_lib.measure.views import past_by
 from audit_lib.params.decisions import CheckParams
-from audit_lib.params.files import anchored, is_yaml, load_params, validated
+from audit_lib.params.paths import anchored, is_yaml
 from audit_lib.params.schema import Params
+from audit_lib.params.validation import validated
 from audit_lib.privacy.protect import hide_small_counts
 from audit_lib.progress import tell
 from audit_lib.text import sentences
@@ -71,6 +72,8 @@ def main(arguments: argparse.Namespace) -> int:
 def _params(arguments: argparse.Namespace) -> CheckParams:
     given = given_flags(arguments, Params)
     if is_yaml(arguments.file or ""):
+        from audit_lib.params.files import load_params
+
         return load_params(arguments.file, overrides=given)
     if "swap" in given:
         return validated(Params, anchored({"data": arguments.file, **given}, Path.cwd()))

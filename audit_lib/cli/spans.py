@@ -18,8 +18,10 @@ from audit_lib.findings.wording import (
     is_hidden,
     rate_interval,
 )
-from audit_lib.params.files import is_yaml, load_params, validated
+from audit_lib.params.files import load_params
+from audit_lib.params.paths import is_yaml
 from audit_lib.params.schema import Params
+from audit_lib.params.validation import validated
 from audit_lib.progress import tell
 from audit_lib.spans.api import MEASURE_KEYS, model_source, report_with
 from audit_lib.spans.rates import METRICS, failures, rate_row, worst_first

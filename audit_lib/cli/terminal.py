@@ -9,7 +9,7 @@ from typing import Any, get_origin
 from pydantic import BaseModel
 
 from audit_lib.errors import InputError
-from audit_lib.params.files import section_in
+from audit_lib.params.validation import section_in
 from audit_lib.text import printable
 
 _MOST_ROWS = 30

@@ -19,7 +19,7 @@ from audit_lib.data.table import Table, stored
 from audit_lib.data.values import with_reading_rules
 from audit_lib.errors import InputError, did_you_mean, first_line, require_extra
 from audit_lib.params.decisions import CheckParams
-from audit_lib.params.files import database_file
+from audit_lib.params.paths import database_file
 
 _BATCH_ROWS = 100_000
 _ONLY_READS = "query must be one SELECT statement, because an audit only reads."
@@ -30,7 +30,7 @@ def database_table(url: str, params: CheckParams) -> Table:
     rows, name = _rows(url, params)
     frame = nw.from_native(rows)
     names = dict(zip(frame.columns, map(stored, tidy_names(frame.columns)), strict=True))
-    return with_reading_rules(Table(frame.rename(names), name), params)
+    return with_reading_rules(Table(frame.rename(names), name, remote_errors=reading), params)
 
 
 def database_copy(url: str, params: CheckParams) -> tuple[Path, str]:

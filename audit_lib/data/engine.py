@@ -174,17 +174,7 @@ def file_hash(file: str | os.PathLike[str]) -> str:
 
 def collect(query: nw.LazyFrame, table: Table) -> pa.Table:
     """Bring a small result back. A file that proves unreadable on the way is an InputError."""
-    if table.on_spark:
-        from audit_lib.data import spark as spark_session
-
-        with spark_session.reading(table.name):
-            return query.collect(backend="pyarrow").to_native()
-    if table.in_database:
-        from audit_lib.data import database
-
-        with database.reading(table.name):
-            return query.collect(backend="pyarrow").to_native()
-    with reading(table):
+    with table.remote_errors(table.name) if table.remote_errors else reading(table):
         return query.collect(backend="pyarrow").to_native()
 
 

@@ -10,9 +10,9 @@ from duckdb import DuckDBPyRelation
 
 from audit_lib.data.delimited import read_delimited
 from audit_lib.data.engine import identifier, reading, saved
+from audit_lib.data.folders import Location, local_files, partitions
 from audit_lib.data.formats import is_json, read_excel, read_json
 from audit_lib.data.frames import NAME, read_frame
-from audit_lib.data.locate import Location, locate, partitions
 from audit_lib.data.parts import Part, read_parquet, stacked, with_names, with_partitions
 from audit_lib.data.table import Snapshot, Table, columns_named, stored
 from audit_lib.data.unpack import Format, as_utf8, unpacked
@@ -73,7 +73,7 @@ def _open(source: Any, params: CheckParams) -> Table:
         table = _table(with_names(read_frame(source, params), columns_named(params)), NAME, params)
         return replace(table, in_memory=not nw.dependencies.is_polars_lazyframe(source))
     with reading(os.fspath(source)):
-        location = _copied(str(source), params) if is_database(source) else locate(source)
+        location = _copied(str(source), params) if is_database(source) else locate(os.fspath(source))
     snapshot = Snapshot(location.paths)
     try:
         with reading(location.name):
@@ -86,6 +86,15 @@ def _open(source: Any, params: CheckParams) -> Table:
     return replace(
         table, files=files, copies=copies, notes=(*location.notes, *table.notes), snapshot=snapshot
     )
+
+
+def locate(address: str) -> Location:
+    """The files at a path or an address, as files on this machine."""
+    if not address.lower().startswith("s3://"):
+        return local_files(address)
+    from audit_lib.data.s3 import download
+
+    return download(address)
 
 
 def _copied(url: str, params: CheckParams) -> Location:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import pyarrow.parquet as pq
 from duckdb import DuckDBPyRelation
 
 from audit_lib.data.engine import connection, file_literal, identifier, literal, parquet_rows, saved
@@ -146,6 +145,8 @@ def read_parquet(paths: list[Path], name: str, partitions: Sequence[dict[str, st
     # DuckDB renames the second of `Age` and `age` to `age_1`.
     lowered = {column.lower() for column in header}
     if any(column.endswith("_1") and column[:-2] in lowered for column in lowered):
+        import pyarrow.parquet as pq
+
         own = pq.read_schema(paths[0]).names
         header = own + header[len(own) :]
     if len(paths) > 1:

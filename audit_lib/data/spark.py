@@ -16,8 +16,8 @@ from typing import Any
 import narwhals as nw
 
 from audit_lib.data.engine import scratch
+from audit_lib.data.folders import JOB_ID, VERSION_LOGS
 from audit_lib.data.frames import NAME, in_use
-from audit_lib.data.locate import JOB_ID, VERSION_LOGS
 from audit_lib.data.parts import places_by_name, tidy_names
 from audit_lib.data.table import Table, columns_named, stored
 from audit_lib.data.values import with_reading_rules
@@ -129,7 +129,7 @@ def _table(rows: Any, name: str, params: CheckParams) -> Table:
     rows = rows.toDF(*(f"c{at}" for at in range(len(header)))).select([f"c{at}" for at in kept])
     frame = nw.from_native(rows.toDF(*(stored(header[at]) for at in kept)))
     clashes = tuple(header[at] for at in used if at not in kept)
-    return with_reading_rules(Table(frame, name, clashes=clashes), params)
+    return with_reading_rules(Table(frame, name, clashes=clashes, remote_errors=reading), params)
 
 
 def _identity(rows: Any) -> str:

@@ -1,6 +1,7 @@
 """A user's table, not yet read, and how the columns that the params name are found in it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -68,6 +69,7 @@ class Table:
     `doubts` are warnings that these rows may not be what was decided, which stop a pass and fail the gate.
     `dropped` has an attribute, a group, how many of its rows an analyst left out, and how many it had.
     `parsed` names the frame's hidden column that holds a column of text as numbers.
+    `remote_errors` wraps a query on Spark or a database, so that its failure is an `InputError`.
     """
 
     frame: nw.LazyFrame[Any]
@@ -91,6 +93,7 @@ class Table:
     doubts: tuple[str, ...] = ()
     dropped: tuple[tuple[str, str, int, int], ...] = ()
     parsed: Mapping[str, str] = field(default_factory=dict, repr=False)
+    remote_errors: Callable[[str], AbstractContextManager[None]] | None = field(default=None, repr=False)
 
     def with_types(self, types: Mapping[str, str]) -> Self:
         """With these too, for the columns that have no entry in `types` yet."""

@@ -9,9 +9,9 @@ from typing import Any, Self
 from audit_lib.errors import InputError, did_you_mean
 from audit_lib.findings.figures import HOLD, LAST_STEPS
 from audit_lib.measure.verdicts import DO_NOT_DEPLOY, FAILING
-from audit_lib.params.files import validated
 from audit_lib.params.schema import Params
 from audit_lib.params.sections import AnalystFinding
+from audit_lib.params.validation import validated
 from audit_lib.text import fold, full_stop, listed, sentences
 
 SEVERITIES = ("critical", "high", "medium", "low")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import RATIOS, of_kind
+from audit_lib.measure.intervals import smoothed_rate
 from audit_lib.measure.sums import parts_of, tuples, where_of
 from audit_lib.measure.views import past_by
 from audit_lib.metrics import DECISION_METRICS, DEFAULT_TARGET
@@ -71,9 +72,7 @@ def _split(row: Any, level: Who, by_parts: dict[tuple, Any]) -> tuple[_Gap, _Gap
 
 
 def _gap(sides: list[tuple[float, float]], sign: int) -> _Gap:
-    """Rates are smoothed for the variance (Agresti and Caffo 2000), so that 0 of n has one."""
-    smoothed = [((rate * size + 1) / (size + 2), size + 2) for rate, size in sides]
-    return _Gap(sign * (sides[0][0] - sides[1][0]), sum(rate * (1 - rate) / size for rate, size in smoothed))
+    return _Gap(sign * (sides[0][0] - sides[1][0]), sum(smoothed_rate(*side)[1] for side in sides))
 
 
 def _is_confined(splits: list[tuple[_Gap, _Gap]]) -> bool:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,12 @@ def wilson(hits: ArrayLike, total: ArrayLike, z: float = TWO_SIDED_95) -> Interv
     centre = (rate + spread / 2) / (1 + spread)
     half = np.sqrt(rate * (1 - rate) * spread + spread * spread / 4) / (1 + spread)
     return np.where(rate == 0, 0.0, centre - half), np.where(rate == 1, 1.0, centre + half)
+
+
+def smoothed_rate(rate: Any, size: Any) -> tuple[Any, Any]:
+    """The rate with one more hit and miss (Agresti and Caffo 2000), and its variance, which is never 0."""
+    smoothed = (rate * size + 1) / (size + 2)
+    return smoothed, smoothed * (1 - smoothed) / (size + 2)
 
 
 def estimate_interval(value: np.ndarray, size: np.ndarray, variance: np.ndarray) -> Interval:

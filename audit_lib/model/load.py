@@ -244,7 +244,7 @@ def _load(address: str, params: Params) -> Model:
     if address.startswith(MLFLOW_SCHEMES) or Path(address, "MLmodel").is_file():
         return load_mlflow(address, params)
     if re.match(r"(file|s3)://", address) or Path(address).is_file():
-        from audit_lib.data.locate import locate
+        from audit_lib.data.open import locate
 
         location = locate(address)
         if location.root:

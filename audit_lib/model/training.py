@@ -10,7 +10,7 @@ import numpy as np
 
 from audit_lib.data.clean import Known
 from audit_lib.data.counts import NOT_RECORDED
-from audit_lib.data.frames import with_dtypes
+from audit_lib.data.dtypes import with_dtypes
 from audit_lib.data.open import open_table
 from audit_lib.data.sample import ROW, Rows, draw_rows
 from audit_lib.data.table import Table

@@ -1,96 +1,21 @@
-"""Read, check and write params files. Scalars load as text and the schema converts them."""
+"""Read and write params files. Scalars load as text and the schema converts them."""
 
 import io
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
 
 from audit_lib.decoding import decoded, encoding_of
-from audit_lib.errors import InputError, did_you_mean
+from audit_lib.errors import InputError
 from audit_lib.metrics import AVERAGES
-from audit_lib.params.decisions import SYNTHETIC
-from audit_lib.params.schema import EXAMPLE, GOLDEN, MLFLOW_SCHEMES, PATH_KEYS, Params
+from audit_lib.params.paths import anchored
+from audit_lib.params.schema import Params
 from audit_lib.params.sections import PARITY_LIMITS
-from audit_lib.params.types import names_in
-
-Schema = TypeVar("Schema", bound=BaseModel)
-
-
-def validated(
-    schema: type[Schema],
-    given: Mapping[str, Any],
-    *,
-    where: str = "",
-    origins: Mapping[str, str] | None = None,
-) -> Schema:
-    """Build `schema` from `given`. A key set to None takes its default, where it has one besides None.
-
-    An error names `where`, or for a dotted key among `origins`, the place given there.
-    """
-    fields = schema.model_fields
-    kept = {
-        key: value
-        for key, value in given.items()
-        if value is not None or key not in fields or fields[key].default is None
-    }
-    try:
-        return schema.model_validate(kept)
-    except ValidationError as error:
-        by_place: dict[str, dict[str, None]] = {}
-        for problem in error.errors()[:3]:
-            by_place.setdefault(_place(problem, where, origins or {}), {})[_sentence(schema, problem)] = None
-        parts = (f"{place}: " * bool(place) + " ".join(said) for place, said in by_place.items())
-        raise InputError(" ".join(parts)) from None
-
-
-def _place(problem: Any, where: str, origins: Mapping[str, str]) -> str:
-    """Where the key at fault was last written. Keys that disagree may have come from any of the places."""
-    path = [str(part) for part in problem["loc"]]
-    if not path:
-        return " with ".join(filter(None, dict.fromkeys([where, *origins.values()])))
-    named = (key for key in reversed(list(origins)) if all(map(str.__eq__, key.split("."), path)))
-    return origins.get(next(named, ""), where)
-
-
-def _sentence(schema: type[BaseModel], problem: Any) -> str:
-    """One of pydantic's errors, worded for someone who wrote a params file."""
-    path = [str(part) for part in problem["loc"] if part != "[key]"]
-    key = ".".join(path)
-    if problem["type"] == "extra_forbidden":
-        sections = (name for name in schema.model_fields if key in _keys_at(schema, [name]))
-        if len(path) == 1 and (section := next(sections, None)):
-            return f"Unknown parameter {key!r}. Put it under `{section}:`."
-        return f"Unknown parameter {key!r}. {did_you_mean(path[-1], _keys_at(schema, path[:-1]), most=80)}"
-    if problem["type"] == "value_error":
-        reason = str(problem["ctx"]["error"])
-        return f"Parameter {key!r}: {reason}." if key else f"Parameters disagree: {reason}."
-    if problem["type"] == "missing":
-        return f"Parameter {key!r} is missing; add it."
-    if problem["type"] in ("dict_type", "model_type"):
-        return f"Parameter {key!r} takes keys with values (key: value), not {problem['input']!r}."
-    if problem["type"].startswith("date_"):
-        return f"Parameter {key!r} is {problem['input']!r}. Write a date as YYYY-MM-DD, such as 2026-03-31."
-    reason = problem["msg"].replace("Input should", "it should").partition(", unable to")[0]
-    return f"Parameter {key!r} is {problem['input']!r}, but {reason[0].lower()}{reason[1:]}."
-
-
-def _keys_at(schema: type[BaseModel], path: list[str]) -> list[str]:
-    for part in path:
-        if part in schema.model_fields:
-            schema = section_in(schema.model_fields[part].annotation) or schema
-    return list(schema.model_fields)
-
-
-def section_in(annotation: Any) -> type[BaseModel] | None:
-    """The nested block that a field's type holds, if any."""
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(section_in, get_args(annotation))), None)
+from audit_lib.params.validation import validated
 
 
 def default_params() -> Path:
@@ -154,50 +79,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
             f"{path} must hold lines of `key: value`. `bias-audit init FILE` writes such a file."
         )
     return content
-
-
-def anchored(given: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Make the relative paths among `given` absolute, from `folder`."""
-    paths = {key: value for key, value in given.items() if key in PATH_KEYS and isinstance(value, str)}
-    own = {"frameworks": _framework_paths(given["frameworks"], folder)} if given.get("frameworks") else {}
-    return given | own | {key: _anchor(key, value, folder) for key, value in paths.items()}
-
-
-def _framework_paths(names: Any, folder: Path) -> Any:
-    """Among the names of frameworks, those that end in `.yaml` are paths."""
-    if not isinstance(names, (str, list)):
-        return names
-    return [_anchor("frameworks", name, folder) if is_yaml(name) else name for name in names_in(names)]
-
-
-def is_yaml(name: str) -> bool:
-    return name.lower().endswith((".yaml", ".yml"))
-
-
-def _anchor(key: str, value: str, folder: Path) -> str:
-    """The value as an absolute path, unless it is an address or a name."""
-    if file := database_file(value, folder):
-        return f"{value.partition('://')[0]}:///{file}"
-    if "://" in value or (key, value) in (("data", SYNTHETIC), ("gold", GOLDEN), ("model", EXAMPLE)):
-        return value
-    if key == "model" and value.startswith(MLFLOW_SCHEMES):
-        return value
-    # A Hugging Face name has at most one slash and no file extension. A folder of that name comes first.
-    is_name = re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", value)
-    if key == "model" and is_name and not Path(value).suffix[1:2].isalpha() and not (folder / value).exists():
-        return value
-    if key == "model" and (found := re.fullmatch(r"([\w.]+):([\w.]+)", value)):
-        beside = folder / f"{found[1].removesuffix('.py').replace('.', '/')}.py"
-        return f"{beside}:{found[2]}" if beside.is_file() else value
-    return str((folder / Path(value).expanduser()).resolve())
-
-
-def database_file(url: str, folder: Path) -> Path | None:
-    """The file of `sqlite:///file.db` or `duckdb:///file.db`: from `folder`, or else from the root."""
-    if not (found := re.fullmatch(r"(?i:sqlite|duckdb)://(/?)(.+)", url)):
-        return None
-    relative, absolute = folder / Path(found[2]).expanduser(), Path(found[1] + found[2])
-    return (absolute if not relative.exists() and absolute.exists() else relative).resolve()
 
 
 def _as_typed(text: str) -> str:

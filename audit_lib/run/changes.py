@@ -9,7 +9,15 @@ from audit_lib.data.scan import count_rows
 from audit_lib.findings.gate import Judged
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import RATIOS
-from audit_lib.measure.intervals import ALPHA, TWO_SIDED_95, holm_weights, share, two_sided, weighted_holm
+from audit_lib.measure.intervals import (
+    ALPHA,
+    TWO_SIDED_95,
+    holm_weights,
+    share,
+    smoothed_rate,
+    two_sided,
+    weighted_holm,
+)
 from audit_lib.measure.rules import OVER_THE_LIMIT, counts_the_rest, differences, sizes, statuses
 from audit_lib.measure.sums import SIDES, WHERE, Columns, stacked, tuples, undivided, where_of
 from audit_lib.measure.variance import areas
@@ -198,9 +206,7 @@ def _move_in_shares(
     value, size, ratio = column("value"), column("effective"), table["kind"].isin(RATIOS).to_numpy()
     reach = np.maximum(column("high") - value, value - column("low"))
     value = np.where(counts_the_rest(table["kind"].to_numpy(), table["metric"], params), 1 - value, value)
-    # Agresti and Caffo's (2000) one more hit and one more miss, so that 0 of n has a variance.
-    smoothed = (value.clip(0, 1) * size + 1) / (size + 2)
-    variance = smoothed * (1 - smoothed) / (size + 2)
+    smoothed, variance = smoothed_rate(value.clip(0, 1), size)
     variance = np.where(table["metric"] == "auc", (reach / TWO_SIDED_95) ** 2, variance)
     covariance = np.zeros(value.shape[1:])
     for side, name in enumerate(SIDES):

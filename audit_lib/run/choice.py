@@ -8,7 +8,8 @@ from typing import Any
 
 from audit_lib.atomic import locked
 from audit_lib.errors import InputError
-from audit_lib.params.files import anchored, default_params, load_params
+from audit_lib.params.files import default_params, load_params
+from audit_lib.params.paths import anchored
 from audit_lib.params.schema import PATH_KEYS, Params
 from audit_lib.run.drafts import Frontend
 from audit_lib.run.notebooks import PARAMETERS, Parameters, opens_a_run, saved_parameters

@@ -17,7 +17,7 @@ from markupsafe import escape
 from audit_lib.atomic import replacing
 from audit_lib.data.engine import file_hash
 from audit_lib.errors import InputError, require_extra
-from audit_lib.params.files import database_file
+from audit_lib.params.paths import database_file
 from audit_lib.params.schema import PATH_KEYS
 from audit_lib.run.verify import recorded_files, require_intact
 from audit_lib.store.folder import Run

@@ -12,16 +12,17 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.data.columns import frame_of, stored_columns
+from audit_lib.data.dtypes import with_dtypes, write_frame
 from audit_lib.data.engine import collect, scratch_folder
-from audit_lib.data.frames import with_dtypes, write_frame
 from audit_lib.data.open import open_table
 from audit_lib.errors import InputError, quoted
 from audit_lib.findings.record import Conclusion, Finding
 from audit_lib.model.answers import of_kind
 from audit_lib.model.estimator import as_model, is_regressor
 from audit_lib.model.load import write_pickle
-from audit_lib.params.files import anchored, validated
+from audit_lib.params.paths import anchored
 from audit_lib.params.schema import Params
+from audit_lib.params.validation import validated
 from audit_lib.progress import tell
 from audit_lib.report.conclusion import run_screen
 from audit_lib.report.html import say

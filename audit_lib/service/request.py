@@ -13,10 +13,12 @@ from pydantic import Field
 
 from audit_lib.data.scan import require_decisions
 from audit_lib.errors import InputError
-from audit_lib.params.files import anchored, is_yaml, read_yaml, validated
+from audit_lib.params.files import read_yaml
+from audit_lib.params.paths import anchored, is_yaml
 from audit_lib.params.schema import Params
 from audit_lib.params.sections import Justifications
 from audit_lib.params.types import Edges, Names, Section, Text, Values
+from audit_lib.params.validation import validated
 from audit_lib.report.records.definition import default_coverage, known_kinds, load_frameworks
 from audit_lib.text import fold
 

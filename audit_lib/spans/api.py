@@ -7,8 +7,8 @@ from audit_lib.errors import InputError, did_you_mean
 from audit_lib.measure.rates import group_rates
 from audit_lib.measure.verdicts import compare
 from audit_lib.metrics import DEFAULT_TARGET
-from audit_lib.params.files import validated
 from audit_lib.params.schema import EXAMPLE, GOLDEN, Params, SpanKeys
+from audit_lib.params.validation import validated
 from audit_lib.spans.coverage import cover
 from audit_lib.spans.measuring import assemble
 from audit_lib.spans.models import predict

@@ -13,8 +13,8 @@ import pandas as pd
 
 from audit_lib.data.columns import to_pandas
 from audit_lib.data.counts import AUDITED
+from audit_lib.data.dtypes import dtypes_of, with_dtypes
 from audit_lib.data.engine import fingerprint
-from audit_lib.data.frames import dtypes_of, with_dtypes
 from audit_lib.data.keys import filter_conditions, setting_for
 from audit_lib.data.labelled import model_doubts
 from audit_lib.data.labels import non_answers

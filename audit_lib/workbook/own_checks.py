@@ -8,8 +8,8 @@ import pandas as pd
 
 from audit_lib.errors import InputError
 from audit_lib.findings.record import Finding, analyst_finding, evidence, id_of, with_cause
-from audit_lib.params.files import validated
 from audit_lib.params.sections import AnalystFinding
+from audit_lib.params.validation import validated
 from audit_lib.report.html import Html, say
 from audit_lib.run.drafts import current_shell
 from audit_lib.run.notebooks import read_notebook

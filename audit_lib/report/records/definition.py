@@ -21,10 +21,12 @@ from audit_lib.measure.audit import Audit
 from audit_lib.measure.sums import undivided
 from audit_lib.metrics import AMOUNT_METRICS, DECISION_METRICS
 from audit_lib.params.decisions import CheckParams
-from audit_lib.params.files import is_yaml, read_yaml, validated
+from audit_lib.params.files import read_yaml
+from audit_lib.params.paths import is_yaml
 from audit_lib.params.schema import Params
 from audit_lib.params.sections import Limits
 from audit_lib.params.types import CommaSeparated, Lower, Names, Section, Share, Text
+from audit_lib.params.validation import validated
 from audit_lib.text import fold, sentences, words_in
 
 _BUILT_IN = Path(__file__).with_name("definitions")

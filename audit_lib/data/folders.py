@@ -1,19 +1,15 @@
-"""Turn a path, pattern, folder or URI into the local files that hold its rows."""
+"""Find the files that hold a table's rows, from a path, a pattern or a folder."""
 
 import glob
 import json
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import product, takewhile
-from pathlib import Path, PurePath, PurePosixPath
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 from urllib.parse import unquote, urlsplit
 
-from pyarrow import fs
-
-from audit_lib.data.engine import copied, scratch
+from audit_lib.data.engine import copied
 from audit_lib.errors import InputError, did_you_mean, quoted
 from audit_lib.params.decisions import CLUSTER_SCHEMES
 
@@ -40,12 +36,9 @@ class Location:
     notes: tuple[str, ...] = ()
 
 
-def locate(source: str | os.PathLike[str]) -> Location:
+def local_files(address: str) -> Location:
     """Find the files, in sorted order. A name that exists is never taken for a pattern."""
-    address = os.fspath(source)
     scheme = found[1].lower() if (found := re.match(r"(\w+)://", address)) else None
-    if scheme == "s3":
-        return _download(address)
     if scheme == "file":
         if (host := urlsplit(address).netloc) not in ("", "localhost"):
             raise InputError(
@@ -62,16 +55,16 @@ def locate(source: str | os.PathLike[str]) -> Location:
     if path.exists() and not path.is_dir():
         with path.open("rb") as pipe:  # It can be read only once.
             return Location(path.name, [copied(pipe)])
-    root, files = _search(path)
+    root, files = matching_files(path)
     if files or root == path:
-        return _chosen(str(root.name / path.relative_to(root)), root, files, is_pattern=root != path)
+        return data_among(str(root.name / path.relative_to(root)), root, files, is_pattern=root != path)
     if glob.has_magic(str(path.relative_to(root))):
         raise InputError(f"No file matches {path}. Check the pattern.")
     near = did_you_mean(path.name, os.listdir(root)) if root == path.parent else ""
     raise InputError(f"There is no file {path}. {near if near.startswith('Did') else 'Check the path.'}")
 
 
-def _search(path: Path) -> tuple[Path, list[Path]]:
+def matching_files(path: Path) -> tuple[Path, list[Path]]:
     """The deepest folder of a path or pattern that exists, and the files that it matches there."""
     root = next(folder for folder in (path, *path.parents) if folder.is_dir())
     matches = [root / one for one in glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)]
@@ -83,13 +76,13 @@ def _search(path: Path) -> tuple[Path, list[Path]]:
     return root, sorted(files, key=str)
 
 
-def _chosen(name: str, root: Path, files: list[Path], *, is_pattern: bool) -> Location:
+def data_among(name: str, root: Path, files: list[Path], *, is_pattern: bool) -> Location:
     """The data files among those found. Only hidden files and markers are left out without a note."""
     folders = {file.parent for file in files}
     folders |= {folder.resolve() for folder in folders}
     # A versioned table's log may lie above the folder or pattern that was named.
     above = {parent for folder in folders for parent in (folder, *folder.parents)}
-    _refuse_versioned(
+    refuse_versioned(
         name, (log for folder in above for pattern in VERSION_LOGS for log in folder.glob(pattern))
     )
     visible = [file for file in files if not _is_hidden(file.relative_to(root))]
@@ -106,7 +99,7 @@ def _chosen(name: str, root: Path, files: list[Path], *, is_pattern: bool) -> Lo
     return Location(name, kept, root, notes=notes)
 
 
-def _refuse_versioned(name: str, paths: Iterable[PurePath]) -> None:
+def refuse_versioned(name: str, paths: Iterable[PurePath]) -> None:
     """Refuse where any of the paths is in the log of a Delta, Hudi or Iceberg table."""
     if any(path.match(log) for path in paths for log in VERSION_LOGS):
         raise InputError(
@@ -171,68 +164,3 @@ def partitions(path: Path, root: Path | None) -> dict[str, str]:
     folders = path.relative_to(root).parts[:-1] if root else ()
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
     return {unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
-
-
-def _download(uri: str) -> Location:
-    """Fetch an object, a prefix or a pattern once, so that every scan and the hash see the same bytes."""
-    key = uri[len("s3://") :].rstrip("/")
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    try:
-        region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(key.partition("/")[0]))
-        store = fs.S3FileSystem(
-            endpoint_override=endpoint, region=region, connect_timeout=10, request_timeout=60
-        )
-        return _mirrored(key, store)
-    except InputError:
-        raise
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot read {uri}: {str(error).rstrip('.')}. Check the address, and AWS_ACCESS_KEY_ID, "
-            "AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL."
-        ) from None
-
-
-def _mirrored(key: str, store: fs.FileSystem) -> Location:
-    """Lay the store's keys out as empty files, choose among them as in any folder, and fetch those."""
-    mirror, name = scratch(), key.rpartition("/")[2]
-    keys = {mirror / one: one for one in _listing(key, store)}
-    if any(".." in path.parts or not path.is_relative_to(mirror) for path in keys):
-        raise InputError(f"s3://{key} holds a key that leads out of its bucket. Rename it.")
-
-    def fetch(paths: Iterable[Path]) -> None:
-        for path in paths:
-            fs.copy_files(keys[path], str(path), source_filesystem=store, chunk_size=1 << 23)
-
-    for path in sorted(keys, reverse=True):  # A key may also be the folder of longer ones.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    root, files = _search(mirror / key) if keys else (mirror, [])
-    if (mirror / key).is_file():
-        location = Location(name, [mirror / key])
-    elif files:
-        fetch(path for path in keys if path.name.startswith("_committed_"))
-        location = _chosen(name, root, files, is_pattern=root != mirror / key)
-    else:
-        raise InputError(f"There is nothing at s3://{key}. Check the bucket and the key.")
-    fetch(location.paths)
-    for unused in filter(Path.is_file, keys.keys() - set(location.paths)):
-        unused.unlink()
-    return replace(location, uris=tuple(f"s3://{keys[path]}" for path in location.paths))
-
-
-def _listing(key: str, store: fs.FileSystem) -> list[str]:
-    """The key of one object, or every key under a prefix or under the fixed start of a pattern."""
-    kind = store.get_file_info(key).type
-    if kind == fs.FileType.File:
-        return [key]
-    fixed = takewhile(lambda part: not glob.has_magic(part), key.split("/"))
-    prefix = "/".join(fixed) if kind == fs.FileType.NotFound else key
-    entries = store.get_file_info(fs.FileSelector(prefix, recursive=True, allow_not_found=True))
-    keys, above = [entry.path for entry in entries if entry.is_file], []
-    for parent, log in product(PurePosixPath(prefix).parents[:-1], VERSION_LOGS):
-        with suppress(OSError):  # Credentials may reach only the prefix itself.
-            found = store.get_file_info(fs.FileSelector(str((parent / log).parent), allow_not_found=True))
-            above += [entry.path for entry in found]
-    _refuse_versioned(key.rpartition("/")[2], map(PurePosixPath, [*keys, *above]))
-    return keys
