@@ -1,5 +1,5 @@
 """The facts behind a verdict that no finding gives: what stops a pass, and what strata, periods and matched
-pairs showed. Their sentences are in `templates/reasons.j2`.
+pairs showed. Their sentences are macros in `templates/`.
 """
 
 import math
@@ -44,20 +44,20 @@ def held_back(audit: Audit, attribute: str, params: CheckParams, plain: Plain | 
             first, *rest = tuples(
                 worse_first(rows[rows["standing"] == "small_group"]).drop_duplicates("group")
             )
-            return phrase("small_groups", first, worded(first, params), [row.group for row in rest])
+            return phrase("held_back.small_groups", first, worded(first, params), [row.group for row in rest])
         case "open":
             return _open(rows[rows["required"].ne(False)] if "required" in rows else rows, params, plain)
         case "strata":
             strata = pd.concat([audit.stratified, audit.stratified_others]).sort_values("worst_p")
             differ = strata[(strata["attribute"] == attribute) & strata["strata_differ"]]
-            return phrase("strata_differ", audit.strata, tuples(differ))
-    return phrase("held_back", reason) or _too_few_pairs(audit.twins, attribute, params)
+            return phrase("strata_parts.strata_differ", audit.strata, tuples(differ))
+    return phrase("held_back.reason", reason) or _too_few_pairs(audit.twins, attribute, params)
 
 
 def _too_few(audit: Audit, attribute: str, min_count: int, plain: Plain | None) -> str:
     rates = audit.all_rates[(audit.all_rates["attribute"] == attribute) & ~audit.all_rates["unspecified"]]
     if rates["group"].nunique() < 2:
-        return phrase("held_back", "one_group")
+        return phrase("held_back.reason", "one_group")
     small = audit.data_gaps[audit.data_gaps["attribute"] == attribute]
     rows = undivided(audit.comparisons[audit.comparisons["attribute"] == attribute])
     compared = rows["metric"][
@@ -67,10 +67,10 @@ def _too_few(audit: Audit, attribute: str, min_count: int, plain: Plain | None) 
         small["group"].isin(rates["group"]) & ~small["metric"].isin([] if audit.levels else compared)
     ]
     if small.empty:
-        return phrase("held_back", "unlabelled")
+        return phrase("held_back.reason", "unlabelled")
     lacking = tuples(rates[rates["metric"].isin(small["metric"])].drop_duplicates("metric"))
     return phrase(
-        "too_few",
+        "held_back.too_few",
         groups=small["group"].unique(),
         metrics=[] if plain else [METRIC_NAMES[name] for name in small["metric"].unique()],
         only=plain(lacking[0]).removesuffix(",") if plain and len(lacking) == 1 else "",
@@ -98,7 +98,7 @@ def _open(comparisons: pd.DataFrame, params: CheckParams, plain: Plain | None) -
         size, limit, bound = f"{said.size} points", f"{100 * row.limit:g}", f"{points(row.bound)} points"
     fewer, smaller = min((row.group_people, row.group), (row.reference_people, row.reference))
     return phrase(
-        "open_gap",
+        "held_back.open_gap",
         *(row, said, scope_of(row), plain(row) if plain else ""),
         *(size, limit, bound if math.isfinite(row.bound) else ""),
         *(smaller, fewer / (row.group_people + row.reference_people)),
@@ -114,7 +114,14 @@ def set_aside_note(comparisons: pd.DataFrame, params: CheckParams) -> list[str]:
     rows = rows.assign(size=rows["value"].where(~rows["harm"], -rows["value"]))
     names, shown = Names(params), not params.hide_counts_under
     return [
-        phrase("set_aside", row, worded(row, params), names.attribute(row.attribute), *names.pair(row), shown)
+        phrase(
+            "held_back.set_aside",
+            row,
+            worded(row, params),
+            names.attribute(row.attribute),
+            *names.pair(row),
+            shown,
+        )
         for row in tuples(rows.sort_values(["doubtful", "pair", "harm", "size"]).head(1))
     ]
 
@@ -126,7 +133,9 @@ def strata_sentence(audit: Audit, attribute: str, group: str, other: str, *, cau
             odds = [row.odds_ratio, row.low, row.high, row.pooled_odds_ratio]
             if row.group != group:
                 odds = [1 / odds[at] if odds[at] else math.nan for at in (0, 2, 1, 3)]
-            return phrase("within_strata", row, listed(audit.strata), group, other, odds, caution)
+            return phrase(
+                "strata_parts.within_strata", row, listed(audit.strata), group, other, odds, caution
+            )
     return ""
 
 
@@ -141,7 +150,7 @@ def worse_off_first(row: Any) -> Any:
 
 
 def cause_of_change(row: Any) -> str:
-    return phrase("cause_of_change", row.cause)
+    return phrase("change_parts.cause_of_change", row.cause)
 
 
 def moved(row: Any) -> tuple[Figure, Figure, Figure]:
@@ -156,7 +165,7 @@ def moved(row: Any) -> tuple[Figure, Figure, Figure]:
 
 
 def move_text(row: Any) -> str:
-    return phrase("move", *moved(row))
+    return phrase("change_parts.move", *moved(row))
 
 
 def shifted(params: CheckParams) -> str:
@@ -179,7 +188,7 @@ def failing_pairs(pairs: pd.DataFrame, params: CheckParams) -> list[str]:
     """A line for the gate on each comparison of matched pairs that fails."""
     return [
         phrase(
-            "pairs_fail",
+            "pair_parts.pairs_fail",
             row,
             *(Names(params).who(row.attribute, name) for name in sides(row, params)),
             (row.against, row.in_favour) if loses(row, params) else (row.in_favour, row.against),
@@ -205,7 +214,7 @@ def pair_cells(row: Any, params: CheckParams) -> list[str]:
 
 def pairs_key(params: CheckParams, *, shift: bool) -> str:
     """What the columns of the table of matched pairs mean."""
-    return phrase("pairs_key", params.swapped, shifted(params) if shift else "")
+    return phrase("pair_parts.pairs_key", params.swapped, shifted(params) if shift else "")
 
 
 def _too_few_pairs(pairs: pd.DataFrame, attribute: str, params: CheckParams) -> str:
@@ -213,4 +222,4 @@ def _too_few_pairs(pairs: pd.DataFrame, attribute: str, params: CheckParams) -> 
     if not rows:
         return ""
     row = min(rows, key=lambda row: row.sets)
-    return phrase("pairs_too_few", row, listed(Names(params).pair(row)), params, shifted(params))
+    return phrase("pair_parts.pairs_too_few", row, listed(Names(params).pair(row)), params, shifted(params))

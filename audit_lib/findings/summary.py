@@ -52,7 +52,12 @@ def conclude(findings: list[Finding], outline: Outline, params: Params) -> Concl
     """The verdict and the summary, of decisions and of de-identification alike."""
     failing = _failing(findings)
     further = Counter(one.severity for one in failing[_MOST_SUMMARISED:])
-    told = [*outline.opening, *_story(findings), phrase("further_findings", further), *outline.notes]
+    told = [
+        *outline.opening,
+        *_story(findings),
+        phrase("summary_parts.further_findings", further),
+        *outline.notes,
+    ]
     paragraphs = list(filter(None, [*told, _first_steps(findings), *outline.closing]))
     # Findings overlap, so the people that they count are never added up.
     counted = [one for one in failing if one.people and one.people["value"] is not None]
@@ -95,7 +100,9 @@ def _first_steps(findings: list[Finding]) -> str:
     plan = actions(findings) if _failing(findings) else []
     hold = next((one for one in plan if one.text == HOLD), None)
     return phrase(
-        "first_steps", hold, next((one for one in plan if one.text not in LAST_STEPS.values()), None)
+        "summary_parts.first_steps",
+        hold,
+        next((one for one in plan if one.text not in LAST_STEPS.values()), None),
     )
 
 

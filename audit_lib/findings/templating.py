@@ -164,5 +164,7 @@ def parts(template: str, /, **facts: Any) -> dict[str, str]:
 
 
 def phrase(name: str, *facts: Any, **named: Any) -> str:
-    """The sentences of a macro in `reasons.j2`."""
-    return one_line(getattr(environment(trim=False).get_template("reasons.j2").module, name)(*facts, **named))
+    """The sentences of a macro in a `.j2` template, which `name` gives as `template.macro`."""
+    template, macro = name.split(".")
+    macros = environment(trim=False).get_template(f"{template}.j2").module
+    return one_line(getattr(macros, macro)(*facts, **named))

@@ -142,7 +142,8 @@ def labels_of(column: pd.Series) -> np.ndarray:
 def tuples(table: pd.DataFrame, *only: str) -> list[Any]:
     """What `itertuples` gives, several times faster on columns of text, and faster still for `only` some."""
     names = only or [str(name) for name in table if str(name).isidentifier() and str(name)[0] != "_"]
-    columns = (table[name].tolist() for name in names)
+    chosen = table if len(names) == table.shape[1] and not only else table[list(names)]
+    columns = chosen.to_numpy(dtype=object).T.tolist()
     return list(map(_row_type(("Index", *names))._make, zip(table.index, *columns, strict=True)))
 
 

@@ -60,7 +60,9 @@ def concentrated_leaks(coverage: Coverage, rates: pd.DataFrame, found: pd.DataFr
         lone = worst.support == 1 or any(2 * one.max() > one.sum() for one in sums)
         fails = worst.group in set(found["worse_group"][found["attribute"] == attribute])
         if lone or (worst.insufficient and not fails):
-            yield phrase("leaks_most", attribute, worst.group, (rows["value"] == worst.value).sum() > 1, lone)
+            yield phrase(
+                "span_gate.leaks_most", attribute, worst.group, (rows["value"] == worst.value).sum() > 1, lone
+            )
 
 
 def like_for_like(

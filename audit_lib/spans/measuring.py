@@ -51,7 +51,7 @@ def assemble(
     whole = _measured(coverage, rates, comparisons, params, doubts)
     report = hide_small_counts(whole, params)
     if whole.missing_predictions:
-        report = replace(report, missing_note=phrase("unanswered", len(report.missing_predictions)))
+        report = replace(report, missing_note=phrase("span_gate.unanswered", len(report.missing_predictions)))
     today = datetime.now(UTC).date()
     findings = finalised(find(report, pd.DataFrame(), params), params, today)
     gate = judge(report, params, params.gate_on, findings, today)
@@ -96,7 +96,7 @@ def _measured(
         doubts=doubts,
         cautions=list(concentrated_leaks(coverage, groups, failures(judged))),
         unit="independent case" if len(coverage.spans.filter(like="cluster_").columns) else "document",
-        untested=phrase("nothing_detected") if len(detected) and not detected.any() else "",
+        untested=phrase("span_gate.nothing_detected") if len(detected) and not detected.any() else "",
         objections=[*_objections(leaked, over_ceiling, params), *(("", doubt) for doubt in doubts)],
     )
 
@@ -107,12 +107,15 @@ def _objections(
     """These go by the figures as measured, however small the group, because one leaked name is a harm."""
     for attribute, own in leaked.items():
         if len(own.keys() - {UNSPECIFIED}) < 2:
-            yield "", phrase("too_few_groups", attribute)
+            yield "", phrase("span_gate.too_few_groups", attribute)
         if own and max(own.values()) - min(own.values()) > exact(params.max_disparity):
             highest = max(own, key=own.__getitem__)
-            yield id_of("gap", attribute), phrase("over_disparity", attribute, highest, params.max_disparity)
+            yield (
+                id_of("gap", attribute),
+                phrase("span_gate.over_disparity", attribute, highest, params.max_disparity),
+            )
         if over := [group for name, group, _ in over_ceiling if name == attribute]:
-            yield "ceiling", phrase("over_ceiling", attribute, over, params.max_leakage)
+            yield "ceiling", phrase("span_gate.over_ceiling", attribute, over, params.max_leakage)
 
 
 def _verdicts(report: FairnessReport, *, trusted: bool) -> dict[str, str]:
