@@ -118,8 +118,8 @@ def natural_order(name: str) -> tuple:
 
 
 def answer_key(value: str) -> str:
-    """Equal for two spellings of one answer: `Yes ` and `yes`, `1.0` and `1`."""
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", fold(value))
+    """Equal for two spellings of one answer: `Yes ` and `yes`; `1.0`, `1E+00` and `1`."""
+    return re.sub(r"^(-?\d+)(?:[.,]00?|(?:[.,]0+)?e\+00?)$", r"\1", fold(value))
 
 
 def spellings_of(positive: Sequence[str]) -> set[str]:

@@ -119,3 +119,9 @@ def test_a_32_bit_score_meets_the_threshold_it_was_written_as():
             check(frame, groups="g", score="x", threshold=threshold).confusion["selected"].tolist()
             == selected
         )
+
+
+@pytest.mark.parametrize("form", ["%.18e", "%.0E", "%.1f"])
+def test_decisions_as_numpy_and_spreadsheets_write_numbers(tmp_path, form):
+    np.savetxt(tmp_path / "a.csv", [[1, 1], [1, 0], [2, 1]], ["%d", form], ",", header="g,p", comments="")
+    assert check(tmp_path / "a.csv", groups="g", decision="p").confusion["selected"].tolist() == [1, 1]
