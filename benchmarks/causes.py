@@ -2,8 +2,8 @@
 
     .venv/bin/python -m benchmarks.causes RESULTS.jsonl [--seeds 50] [--first-seed 0] [--only NAME,NAME]
 
-Each audit is added to RESULTS as it ends, and is not repeated. It goes through the functions that the
-notebooks call, but leaves out SHAP, slices and repairs, which name no cause.
+Each audit is added to RESULTS as it ends, and is not repeated. It runs notebook 04's own cells, as
+the tests do, but leaves out SHAP, slices and repairs, which name no cause.
 """
 
 import argparse
@@ -18,18 +18,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from audit_lib import workbook as wb
-from audit_lib.data.scan import count_rows
-from audit_lib.explain.diagnosis import Diagnosis
-from audit_lib.explain.probe import default_probe
-from audit_lib.findings.gather import workbook_findings
-from audit_lib.findings.record import Finding
-from audit_lib.measure.audit import measure
-from audit_lib.measure.verdicts import FAILING
-from audit_lib.params.schema import Params
-from audit_lib.store.datasets import audited_table
-from audit_lib.store.folder import create_run
-from audit_lib.store.results import save_audit
 from benchmarks.families import FAMILIES, Invented
+from tests.explain.steps import decide, diagnose, measure_gaps
+from tests.support import new_run
 
 TREES = 300
 CAUSES = (
@@ -38,32 +29,18 @@ CAUSES = (
 )
 
 
-def diagnosed(made: Invented, folder: Path, trees: int = TREES) -> tuple[list[Finding], Diagnosis]:
+def diagnosed(made: Invented, folder: Path, trees: int = TREES) -> tuple[list[Any], Any]:
+    """The findings, and the run that holds their tables."""
     keys: dict[str, Any] = {"groups": ["side"], "label": "label", **made.keys}
     if made.table is not None:
         made.table.to_parquet(folder / "people.parquet")
         keys["data"] = str(folder / "people.parquet")
-    run = create_run(Params.model_validate(keys), folder)
-    wb.keep_rows(run, wb.read_rows(run))
-    wb.decide(run, wb.load_model(run, made.classifier))
-    audit = measure(count_rows(*audited_table(run)), run.params)
-    save_audit(run, audit)
-    sample = wb.draw_sample(run)
-    leaks, importance = wb.proxy_probe(sample, default_probe(sample).set_params(n_estimators=trees))
-    diagnosis = Diagnosis(
-        direct_use=wb.flip_test(sample),
-        probe=leaks,
-        probe_importance=importance,
-        label_effects=wb.label_effects(sample),
-        neutralised=wb.neutralise_proxies(sample, importance),
-        patterns=wb.gap_patterns(sample),
-        adjusted=wb.adjusted_gaps(sample),
-        missingness=wb.uneven_blanks(sample),
-    )
-    return workbook_findings(audit, run.params, diagnosis), diagnosis
+    measure_gaps(run := decide(new_run(folder, **keys), made.classifier))
+    diagnose(run, trees=trees)
+    return wb.find(run), run
 
 
-def named(findings: list[Finding]) -> tuple[set[tuple[str, str, str]], set[str]]:
+def named(findings: list[Any]) -> tuple[set[tuple[str, str, str]], set[str]]:
     """Each cause that is named, with its attribute and victim; and the causes that are only raised.
 
     A finding that a label “may be” biased, or that a feature leaks but is idle, raises one.
@@ -71,7 +48,7 @@ def named(findings: list[Finding]) -> tuple[set[tuple[str, str, str]], set[str]]
     causes, raised = set(), set()
     for finding in findings:
         for cause in set(finding.mechanisms) & set(CAUSES):
-            if finding.kind in ("label", "proxy") and finding.severity not in FAILING:
+            if finding.kind in ("label", "proxy") and finding.severity not in ("critical", "high"):
                 raised.add(cause)
             else:
                 causes.add((cause, finding.attribute, finding.group))

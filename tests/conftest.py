@@ -62,7 +62,9 @@ def unrendered(monkeypatch):
 @pytest.fixture
 def binned_scores(monkeypatch):
     """Scores are put in bins from 100 rows, as they are in a very large table."""
-    monkeypatch.setattr("audit_lib.data.numbers.EXACT_ROWS", 100)
+    from tests.internals import lower_limits
+
+    lower_limits(monkeypatch, rows_before_binning=100)
 
 
 @pytest.fixture
@@ -87,6 +89,7 @@ def finished(tmp_path_factory):
     """Run `bias-audit run` on real kernels, once a name however many workers ask. Returns the run folder.
 
     In the environment that `tests/run.sh` sets up, the loans are audited by the README's `./run_all.sh`.
+    The two examples that only the manual and their own tests need are run by `quick.py`.
     """
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
@@ -99,6 +102,8 @@ def finished(tmp_path_factory):
                 command = [sys.executable, "-m", "audit_lib", "run", *map(str, arguments)]
                 if name == "loans" and Path(sys.prefix).resolve() == ROOT.resolve() / ".venv":
                     command = [ROOT / "run_all.sh"]
+                elif name in ("pay", "nyc_ll144"):
+                    command = [sys.executable, ROOT / "tests" / "quick.py", *arguments]
                 command += ["--outputs", outputs]
                 result = subprocess.run(command, capture_output=True, text=True, check=False)
                 assert result.returncode == 0, result.stderr

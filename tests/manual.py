@@ -22,7 +22,7 @@ from tests.support import QUICK_RUN, ROOT, insert_cell
 ELSEWHERE = {
     # The fixture `finished` runs the first command, and this suite is the second.
     "README.md": r"\./run_all\.sh\ntests/run\.sh\n",
-    # tests/report/records/test_new_view.py renders it.
+    # tests/test_extending.py renders it.
     "frameworks.md": r"{% block sign_off %}.*",
 }
 
@@ -89,7 +89,7 @@ def follow(page, folder, finished, *, quick=False, **variables):
             shutil.copytree(run, folder / "outputs" / run.name)
             (folder / "outputs/latest").symlink_to(run.name)
         elif kind == "python":
-            execute(sys.executable, "-c", text)
+            execute(*QUICK_RUN if quick else [sys.executable], "-c", text)
         else:
             text = text.replace("bias-audit run", shlex.join(QUICK_RUN)) if quick else text
             execute("bash", "-e", "-o", "pipefail", "-c", text)

@@ -1,6 +1,7 @@
 """`bias-audit run` for tests that are about neither the kernels nor the probe's figure.
 
-The notebooks' cells run in this process, and the probe is a smaller forest.
+The notebooks' cells run in this process, and the probe is a smaller forest. With `-c`, it runs a
+Python program in the same way.
 """
 
 import sys
@@ -14,4 +15,7 @@ if __name__ == "__main__":
 
     with_few_trees(pytest.MonkeyPatch(), 30)
     with without_kernels():
-        sys.exit(main(["run", *sys.argv[1:]]))
+        if sys.argv[1] == "-c":
+            exec(sys.argv[2], {"__name__": "__main__"})
+        else:
+            sys.exit(main(["run", *sys.argv[1:]]))

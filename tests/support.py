@@ -1,10 +1,11 @@
 """Tables and runs that several test modules share.
 
 Tests use `audit_lib`'s top-level names, the workbook, the command line, the service and the files of a run.
-The few internals that it takes to set up or open a run are imported here, and other modules get them here.
+import-linter holds them to that, and `internals.py` has the few exceptions.
 """
 
 import ast
+import hashlib
 import html
 import io
 import json
@@ -12,11 +13,11 @@ import re
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import nbformat
 import numpy as np
@@ -24,26 +25,10 @@ import pandas as pd
 
 from audit_lib import workbook as wb
 from audit_lib.cli.main import main
-from audit_lib.params.files import load_params, validated
-from audit_lib.params.schema import Params
-from audit_lib.run.gate import judge_run
-from audit_lib.run.notebooks import preflight
-from audit_lib.spans.suite import golden_documents
-from audit_lib.store.folder import Run, create_run, existing_run, file_hashes, finish
-from audit_lib.store.locate import notebook_series
-from audit_lib.store.results import load_conclusion
+from tests.internals import golden_documents, kernels_replaced_by, new_run
 
 # Passed on as they are.
-__all__ = [
-    "Params",
-    "create_run",
-    "existing_run",
-    "file_hashes",
-    "finish",
-    "golden_documents",
-    "load_params",
-    "main",
-]
+__all__ = ["golden_documents", "main", "new_run"]
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "audit_lib"]
@@ -58,28 +43,77 @@ ILLUSTRATIONS = {
 }
 
 
-def params_of(**keys):
-    return validated(Params, keys)
+def params_of(params_file=None, **keys):
+    """`run.params` in a notebook."""
+    with tempfile.TemporaryDirectory() as folder:
+        return new_run(Path(folder), params_file, **keys).params
 
 
-def example_keys(name, *settings):
-    """The keys of an example under `params/`, changed as by `--set`."""
-    return load_params(ROOT / f"params/{name}.yaml", list(settings)).model_dump()
+def load_params(params_file, settings=()):
+    """The params of a file, changed as by `--set`."""
+    return params_of(params_file, **dict(setting.split("=", 1) for setting in settings))
 
 
-def new_run(outputs, **keys):
-    """A run in which no notebook has been executed yet."""
-    return create_run(params_of(**keys), outputs)
+@dataclass(frozen=True)
+class Stored:
+    """A run folder, read as any other program would read it."""
+
+    folder: Path
+
+    @property
+    def params(self):
+        return params_of(self.folder / "params.yaml")
+
+    def load(self, name):
+        table = pd.read_parquet(self.folder / "tables" / f"{name}.parquet")
+        return table.drop(columns=table.filter(like="__index_").columns)
+
+
+def existing_run(folder):
+    return Stored(Path(folder))
+
+
+def manifest_of(run):
+    return json.loads((run.folder / "manifest.json").read_text())
+
+
+def edit_manifest(run, **changes):
+    (run.folder / "manifest.json").write_text(json.dumps(manifest_of(run) | changes))
+
+
+def facts_of(run, name):
+    return json.loads((run.folder / "metrics" / f"{name}.json").read_text())
+
+
+def conclusion_of(run):
+    """`findings.json`, with its keys and each finding's as attributes."""
+    stored = json.loads((run.folder / "findings.json").read_text())
+    return SimpleNamespace(**stored | {"findings": [SimpleNamespace(**one) for one in stored["findings"]]})
+
+
+def file_hashes(folder):
+    """What a manifest lists under `files`."""
+    paths = (path for path in folder.rglob("*") if path.is_file() and path != folder / "manifest.json")
+    return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+
+
+def finish(run):
+    """Write the manifest of a finished run, for the files as they are now."""
+    done = {"status": "finished", "finished": manifest_of(run)["started"], "versions": {}}
+    edit_manifest(run, **done, **facts_of(run, "provenance"), files=file_hashes(run.folder))
 
 
 def gate_of(run):
-    """What `--gate` says of a run that has its findings."""
-    return judge_run(run, load_conclusion(run))
+    """`metrics/gate.json` of a run that has its findings. The report's section on records writes it."""
+    if not (run.folder / "metrics/gate.json").exists():
+        wb.conclude(run, wb.find(run)).records()
+    return SimpleNamespace(**facts_of(run, "gate"))
 
 
-def model_of(params):
+def model_of(params_file=None, **keys):
     """The model that notebook 02 would load."""
-    return wb.load_model(SimpleNamespace(params=params))
+    with tempfile.TemporaryDirectory() as folder:
+        return wb.load_model(new_run(Path(folder), params_file, **keys))
 
 
 def compared(before, after):
@@ -90,6 +124,24 @@ def compared(before, after):
         page = Path(found["html"]).read_text()
     tables = {name: pd.DataFrame(found[name]) for name in ("changes", "performance")}
     return SimpleNamespace(**found | tables, page=page)
+
+
+def printed_by_check(table, *flags, **keys):
+    """What `bias-audit check` prints for a frame, on one line."""
+    with redirect_stdout(io.StringIO()) as said, tempfile.TemporaryDirectory() as folder:
+        table.to_csv(f"{folder}/rows.csv", index=False)
+        Path(folder, "audit.yaml").write_text(json.dumps({"data": "rows.csv", **keys}))
+        assert main(["check", f"{folder}/audit.yaml", *flags]) == 0
+    return " ".join(said.getvalue().split())
+
+
+def passes(audit):
+    """Whether a result of `check` passes its gate."""
+    try:
+        audit.assert_passes()
+    except AssertionError:
+        return False
+    return True
 
 
 def bias_audit(*arguments, **options):
@@ -116,12 +168,18 @@ def insert_cell(path, after, source):
 
 def with_few_trees(monkeypatch, trees):
     """Notebook 04's probe is a smaller forest, for the notebooks that run in this process."""
-    from audit_lib.explain.learners import for_numbers
+    from sklearn.base import clone
+    from sklearn.ensemble import RandomForestClassifier
 
-    def smaller(forest, seed):
-        return for_numbers(forest, seed).set_params(n_estimators=trees)
+    probe = wb.proxy_probe
 
-    monkeypatch.setattr("audit_lib.explain.probe.for_numbers", smaller)
+    def smaller(sample, model=None, *others):
+        model = RandomForestClassifier(min_samples_leaf=20) if model is None else model
+        if isinstance(model, RandomForestClassifier):
+            model = clone(model).set_params(n_estimators=trees)
+        return probe(sample, model, *others)
+
+    monkeypatch.setattr(wb, "proxy_probe", smaller)
 
 
 def one(table, **equal):
@@ -171,12 +229,12 @@ def messy_people(rows=3000, seed=0):
 
 @dataclass
 class Worked:
-    run: Run
+    run: object
     pages: dict[str, str]
 
     @property
     def conclusion(self):
-        return load_conclusion(self.run)
+        return conclusion_of(self.run)
 
     @property
     def kinds(self):
@@ -204,18 +262,17 @@ def work_through(folder, frame=None, *, brief=False, **keys):
     if frame is not None:
         frame.to_csv(folder / "people.csv", index=False)
         keys["data"] = str(folder / "people.csv")
-    params = params_of(**keys)
-    preflight(params)
-    return run_cells(create_run(params, folder / "outputs"), brief=brief)
+    return run_cells(new_run(folder / "outputs", checked=True, **keys), brief=brief)
 
 
 def run_cells(run, *numbers, brief=False):
     """Run the notebooks with these numbers, or all of them. No page may show a missing value as code does."""
     pages = {}
-    for path in notebook_series(run.params):
+    folder = Path(run.params.notebooks or ROOT / "notebooks") / ("spans" if run.params.gold else "")
+    for path in sorted(folder.glob("[0-9][0-9]*.ipynb")):
         if not numbers or int(path.name[:2]) in numbers:
-            notebook = nbformat.read(path, as_version=4)
-            shown = _results(notebook, run, ILLUSTRATIONS.get(path.stem, ()) if brief else ())
+            left_out = ILLUSTRATIONS.get(path.stem, ()) if brief else ()
+            shown = executed([cell for cell in code_cells(path) if cell.id not in left_out], run)
             pages[path.stem] = "\n".join(getattr(result, "markup", "") for _, result in shown)
     for text in map(visible_text, pages.values()):
         found = re.search(r"\b(nan|NaN|None|inf)\b(?! of the| was| claims)", text)
@@ -223,35 +280,62 @@ def run_cells(run, *numbers, brief=False):
     return Worked(run, pages)
 
 
-def _results(notebook, run, left_out=()):
+def code_cells(path):
+    return _code_cells(path.read_text())
+
+
+@cache
+def _code_cells(text):
+    return [cell for cell in nbformat.reads(text, as_version=4).cells if cell.cell_type == "code"]
+
+
+def executed(cells, run):
     """Each code cell, with the value of its last line."""
     names = {}
-    for cell in notebook.cells:
-        if cell.cell_type == "code" and cell.id not in left_out:
-            *body, last = ast.parse(cell.source).body
-            if not isinstance(last, ast.Expr):
-                body, last = [*body, last], ast.parse("None").body[0]
-            exec(compile(ast.Module(body, []), cell.id, "exec"), names)
-            result = eval(compile(ast.Expression(last.value), cell.id, "eval"), names)
-            yield cell, wb.show(result) if isinstance(result, pd.DataFrame) else result
-            if cell.id == "parameters":
-                names["run_folder"] = str(run.folder)
+    for cell in cells:
+        *body, last = ast.parse(cell.source).body
+        if not isinstance(last, ast.Expr):
+            body, last = [*body, last], ast.parse("None").body[0]
+        exec(compile(ast.Module(body, []), cell.id, "exec"), names)
+        result = eval(compile(ast.Expression(last.value), cell.id, "eval"), names)
+        yield cell, wb.show(result) if isinstance(result, pd.DataFrame) else result
+        if "parameters" in cell.metadata.get("tags", ()):
+            names["run_folder"] = str(run.folder)
 
 
-@contextmanager
 def without_kernels():
     """`main(["run", ...])`, `verify --rerun` and `audit` do all that they do, with cells in this process."""
 
-    def execute_series(run, series, say):
+    def execute_series(run, series):
         (run.folder / "notebooks").mkdir(exist_ok=True)
         for path in series:
             notebook = nbformat.read(path, as_version=4)
-            for cell, result in _results(notebook, run):
+            for cell, result in executed([cell for cell in notebook.cells if cell.cell_type == "code"], run):
                 if hasattr(result, "_repr_html_"):
                     cell.outputs = [
                         nbformat.v4.new_output("display_data", {"text/html": result._repr_html_()})
                     ]
             nbformat.write(notebook, run.folder / "notebooks" / path.name)
 
-    with patch("audit_lib.run.runner.execute_series", execute_series):
-        yield
+    return kernels_replaced_by(execute_series)
+
+
+class _Enough(BaseException):
+    pass
+
+
+def cut_short(start, steps=lambda run: None):
+    """Call `start`, which begins a whole run. Do `steps` in place of its notebooks, and stop there.
+
+    Returns the run, or else what `start` returned if it never got that far.
+    """
+    begun = []
+
+    def execute(run, series):
+        begun.append(run)
+        steps(run)
+        raise _Enough
+
+    with kernels_replaced_by(execute), suppress(_Enough):
+        return start()
+    return begun[0]

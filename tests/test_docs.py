@@ -10,11 +10,10 @@ import sys
 import mistune
 import pytest
 
-from audit_lib.params.files import load_params
 from tests.manual import blocks, follow, steps
 from tests.service.client import needs_extra
 from tests.service.processes import free_ports
-from tests.support import ROOT, bias_audit, visible_text
+from tests.support import ROOT, bias_audit, load_params, visible_text
 
 README, DOCS = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
 GENERATED = ("parameters.md", "reference.md", "notebooks.md")
@@ -96,7 +95,7 @@ def test_de_identification(followed):
 
 @pytest.mark.slow
 def test_your_model(followed, tmp_path):
-    assert str(tmp_path / "outputs") in followed()
+    assert str(tmp_path / "outputs") in followed(quick=True)
     assert "LogisticRegression" in report(tmp_path)
 
 

@@ -31,14 +31,11 @@ def site(tmp_path_factory):
 
 
 def test_a_wheel_brings_its_own_notebooks_and_default_params(site, tmp_path):
-    script = (
-        "from audit_lib.params.files import load_params\n"
-        "from audit_lib.store.locate import packaged_notebooks\n"
-        "print(packaged_notebooks(), load_params(None).annual_volume)"
-    )
+    script = "from audit_lib import workbook as wb; print(wb.__file__, wb.open_run().params.annual_volume)"
     environment = os.environ | {"PYTHONPATH": str(site)}
     said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
-    assert said == f"{site / 'audit_lib/notebooks'} 18000\n"
+    assert said.startswith(str(site)) and said.endswith(" 18000\n")
+    assert len(list(site.rglob("0*.ipynb"))) == len(list(ROOT.glob("notebooks/**/0*.ipynb")))
 
 
 def test_an_install_from_git_gets_through_the_tutorial(site, tmp_path, finished):

@@ -1,9 +1,10 @@
 """Messages that name the way out."""
 
+import tempfile
+
 import pytest
 
 from audit_lib import InputError
-from audit_lib.errors import RunFailed, room_to_write
 from tests.support import main, params_of
 
 
@@ -17,6 +18,11 @@ def test_a_check_of_a_model_is_sent_to_a_run(capsys):
     assert "use `bias-audit run`" in capsys.readouterr().err
 
 
-def test_no_room_for_a_temporary_folder_is_a_full_disk():
-    with pytest.raises(RunFailed, match=r"disk is full.*TMPDIR"), room_to_write():
+def test_no_room_for_a_temporary_folder_is_a_full_disk(monkeypatch, capsys, tmp_path):
+    def no_room(*_, **__):
         raise FileNotFoundError(2, "No usable temporary directory found in ['/tmp']")
+
+    monkeypatch.setattr(tempfile, "mkdtemp", no_room)
+    assert main(["run", "--outputs", str(tmp_path)]) == 3
+    said = capsys.readouterr().err
+    assert "disk is full" in said and "TMPDIR" in said

@@ -1,18 +1,17 @@
 """What a release stored keeps opening."""
 
+import io
 import json
+import re
 import shutil
+from contextlib import redirect_stdout
 
 import pytest
 
 import audit_lib
-from audit_lib.service.evaluation import evaluations, result_of
-from audit_lib.spans.report import load_report
-from audit_lib.store.folder import FORMAT_VERSION
-from audit_lib.store.results import load_audit, load_conclusion
-from tests.support import ROOT, existing_run, load_params, main, one
+from tests.support import ROOT, Stored, compared, main, manifest_of, new_run, one, params_of
 
-FORMATS = [ROOT / "tests" / "formats" / str(version) for version in range(1, FORMAT_VERSION + 1)]
+FORMATS = sorted((ROOT / "tests" / "formats").glob("[0-9]"))
 
 
 @pytest.fixture(params=FORMATS, ids=lambda path: path.name)
@@ -25,12 +24,30 @@ def first(tmp_path):
     return shutil.copytree(FORMATS[0], tmp_path / "first")
 
 
+def tpr_gap(run):
+    """As today's code reads it from the run."""
+    return one(compared(run, run).changes, attribute="group", metric="tpr", kind="gap").before
+
+
+def first_finding(run):
+    """Its id, as `history` reads it."""
+    with redirect_stdout(io.StringIO()) as said:
+        outputs = run.folder.with_name("outputs")
+        shutil.copytree(run.folder, outputs / "2026-01-01T000000Z_stored")
+        assert main(["history", str(outputs), "--json"]) == 0
+    return re.search(r'"id": "([^"]*)"', said.getvalue())[1]
+
+
+def test_todays_format_has_a_stored_run(tmp_path):
+    assert manifest_of(new_run(tmp_path))["format_version"] == len(FORMATS)
+
+
 def test_a_stored_run_opens_whole_and_verifies(stored):
-    run = existing_run(stored / "run")
+    run = Stored(stored / "run")
     assert main(["verify", str(run.folder)]) == 0
-    assert one(load_audit(run).gaps, attribute="group", metric="tpr").difference == -0.24
-    assert load_conclusion(run).findings[0].people["value"] == 691
-    assert run.params.annual_volume == load_params(stored / "worked_example.yaml").annual_volume == 18_000
+    assert tpr_gap(run) == pytest.approx(-0.24)
+    assert first_finding(run) == "gap-group"
+    assert params_of(stored / "worked_example.yaml").annual_volume == 18_000
 
 
 @pytest.mark.slow
@@ -42,25 +59,24 @@ def test_a_stored_run_compares_with_one_made_today(stored, finished, tmp_path, c
 
 def test_a_run_from_a_later_release_is_refused(stored, capsys):
     path = stored / "run" / "manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": FORMAT_VERSION + 1}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": len(FORMATS) + 1}))
     assert main(["verify", str(stored / "run")]) == 2
     assert "Upgrade" in capsys.readouterr().err
 
 
 def test_a_stored_span_run_opens_whole_and_verifies(first):
-    run = existing_run(first / "span_run")
+    run = Stored(first / "span_run")
     assert main(["verify", str(run.folder)]) == 0
-    report = load_report(run)
-    assert (report.documents, report.worst_group, report.verdict) == (360, "Turkish", "do_not_deploy")
-    assert report.per_group["English"].total_chars == 1524
-    assert load_conclusion(run).findings[0].group == "Turkish"
+    comparison = compared(run, run)
+    worst = comparison.changes.query("metric == 'leakage_rate'").nlargest(1, "before")
+    assert (worst["group"].item(), first_finding(run)) == ("Turkish", "gap-group")
+    assert "360 documents" in comparison.page and "do not deploy" in comparison.page.lower()
 
 
-def test_a_stored_evaluation_is_listed_and_verifies(first):
-    (run,) = evaluations(first / "evaluations", name="loans")
-    assert main(["verify", str(run.folder)]) == 0
-    assert (result_of(run)["overall_pass"], result_of(run)["model_version"]) == (False, "3")
-    assert one(load_audit(run).gaps, attribute="group", metric="tpr").difference == -0.24
+def test_a_stored_evaluation_opens_whole_and_verifies(first):
+    (folder,) = (first / "evaluations").iterdir()
+    assert main(["verify", str(folder)]) == 0
+    assert tpr_gap(Stored(folder)) == pytest.approx(-0.24)
 
 
 def test_the_public_names():

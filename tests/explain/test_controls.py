@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 import audit_lib
-from audit_lib.findings.reasons import strata_sentence
 from benchmarks.causes import diagnosed
 from benchmarks.families import Invented
-from tests.support import messy_people, one, params_of, selection_rows, work_through
+from tests.support import messy_people, one, params_of, printed_by_check, selection_rows, work_through
 
 
 def applicants(effect, *, rows=6000, seed=0):
@@ -77,9 +76,9 @@ def test_strata_that_keep_few_people_never_vanish():
         selection_rows(a=(4800, 6000)).assign(s="only a"),
         selection_rows(b=(1200, 6000)).assign(s="only b"),
     ]
-    audit = audit_lib.check(pd.concat([shared, *apart]), groups="g", decision="p", count="n", strata="s")
-    assert one(audit.stratified).reading == "unclear"
-    assert "Only 14% " in strata_sentence(audit, "g", "a", "b")
+    table, keys = pd.concat([shared, *apart]), {"groups": "g", "decision": "p", "count": "n", "strata": "s"}
+    assert one(audit_lib.check(table, **keys).stratified).reading == "unclear"
+    assert "14% " in printed_by_check(table, **keys)
 
 
 @pytest.mark.parametrize(
@@ -101,5 +100,5 @@ def test_a_control_that_is_no_column_is_named(tmp_path):
 
 def test_the_label_as_a_control_hides_no_bias_in_it(tmp_path):
     keys = {"groups": ["sex"], "label": "granted", "outcome": "paid", "features": ["merit"]}
-    _, diagnosis = diagnosed(Invented(messy_people(), keys | {"controls": ["granted"]}), tmp_path)
-    assert one(diagnosis.label_effects).reading == "established"
+    _, run = diagnosed(Invented(messy_people(), keys | {"controls": ["granted"]}), tmp_path)
+    assert one(run.load("label_effects")).reading == "established"

@@ -1,60 +1,73 @@
+"""What a repair may cost, in selection and in AUC."""
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
 
-from audit_lib.data.numbers import matching_threshold
-from audit_lib.explain.effects import Effect, auc_effect, keeps_performance, keeps_selection
-from audit_lib.report.plots.causes import frontier, plot_frontier
-from tests.support import Params
+from audit_lib import workbook as wb
+from tests.explain.steps import aimed, sampled
+from tests.support import one
 
 
-def test_a_change_in_auc_is_scikit_learns_and_its_error_is_how_far_it_varies():
-    draws, found = np.random.default_rng(0), []
-    for _ in range(200):
-        merit, noise, more = draws.normal(size=(3, 400))
-        truth, before, after = (merit + noise > 0).astype(int), merit.round(1), merit + 0.5 * more
-        found.append(auc_effect(before, after, truth))
-    assert found[-1].change == pytest.approx(roc_auc_score(truth, after) - roc_auc_score(truth, before))
-    spread = np.std([one.change for one in found])
-    assert np.mean([one.error for one in found]) == pytest.approx(spread, rel=0.15)
+class AsGiven(ClassifierMixin, BaseEstimator):
+    """A candidate whose score is its only feature."""
+
+    def fit(self, X, y):
+        self.classes_ = np.array([0, 1])
+        return self
+
+    def predict_proba(self, X):
+        return np.c_[1 - np.asarray(X)[:, 0], np.asarray(X)[:, 0]]
 
 
-@settings(max_examples=50, derandomize=True, deadline=None)
-@given(st.lists(st.integers(0, 9), min_size=1, max_size=40), st.floats(0, 1))
-def test_no_other_cut_selects_nearer_to_today(scores, selected):
-    scores = np.array(scores, dtype=float)
-    misses = [
-        abs((scores >= cut).mean() - selected) for cut in (matching_threshold(scores, selected), *scores)
-    ]
-    assert misses[0] == pytest.approx(min(misses))
+def tried(folder, people, **keys):
+    """The verdict on deciding by the column `new`."""
+    sample = sampled(folder, people, label="paid", features="new", sample_rows=len(people), **keys)
+    _, verdicts = wb.try_repairs(sample, aimed(sample, "sex", "f", "m"), pd.DataFrame(), {"New": AsGiven()})
+    return one(verdicts, repair="New")
+
+
+def selecting(share):
+    """That share is selected, with a gap against women. `at` runs from 0 to 1 in each sex."""
+    people = pd.DataFrame({"sex": ["f", "m"] * 10_000, "at": np.arange(20_000) // 2 / 10_000})
+    gap = min(share, 1 - share) * np.where(people["sex"] == "f", -0.5, 0.5)
+    return people.assign(chosen=1 * (people["at"] < share + gap))
 
 
 @pytest.mark.parametrize(
     ("before", "after", "kept"),
-    [(0.5, 0.515, True), (0.5, 0.53, False), (0.09, 0.008, False), (0.05, 0.06, False), (0.95, 0.94, False)],
+    [(0.5, 0.515, True), (0.5, 0.53, False), (0.09, 0.06, False), (0.05, 0.06, False), (0.95, 0.94, False)],
 )
-def test_selection_stays_within_two_points_and_a_tenth(before, after, kept):
-    assert keeps_selection(Effect(before, after, 0)) == kept
+def test_selection_stays_within_two_points_and_a_tenth(tmp_path, before, after, kept):
+    people = selecting(before).eval(f"new = 1.0 * (at < {after})").eval("paid = new")
+    verdict = tried(tmp_path, people, decision="chosen")
+    assert verdict.selection_change == pytest.approx(after - before, abs=0.002)
+    assert (verdict.result != "too costly") == kept
 
 
-def test_a_loss_that_is_inside_the_limit_only_by_luck_is_not_kept():
-    assert keeps_performance(Effect(0.8, 0.795, 0.001), 0.01)
-    assert not keeps_performance(Effect(0.8, 0.795, 0.004), 0.01)
+@pytest.mark.parametrize(("today", "nearest"), [(0.34, 0.3), (0.36, 0.4)])
+def test_no_other_threshold_selects_nearer_to_today(tmp_path, today, nearest):
+    people = selecting(today).eval("new = 1 - (at * 10) // 1 / 10").eval("paid = 1 * (at < 0.3)")
+    verdict = tried(tmp_path, people, decision="chosen")
+    assert verdict.selection_change == pytest.approx(nearest - today, abs=0.008)
 
 
-def test_the_frontier_leaves_out_what_another_beats_on_both():
-    points = pd.DataFrame({"ratio": [0.7, 0.8, 0.75, 0.95, 1.3], "auc": [0.82, 0.81, 0.80, 0.7, 0.69]})
-    assert frontier(points)["ratio"].tolist() == [0.7, 0.8, 0.95]
-
-
-def test_a_hopeless_candidate_does_not_squeeze_the_frontier():
-    tried = pd.DataFrame({"repair": ["Near", "Far"], "ratio": [0.85, 1.0], "auc": [0.785, 0.55]})
-    tried = tried.assign(ratio_change=tried["ratio"] - 0.7, performance_change=tried["auc"] - 0.8, pick=None)
-    tried = tried.assign(group="B", reference="A", truth="label", result="too costly", attribute_aware=False)
-    plot = plot_frontier(tried.assign(caught=0.5, caught_change=0), Params(data="synthetic", label="paid"))
-    low, high = plot.axes[0].get_ylim()
-    assert 0.78 < low < 0.785 and 0.8 < high < 0.805
-    assert "Below the picture: 1 candidate, with AUC down to 0.550." in plot.note
+def test_a_loss_of_auc_that_is_inside_the_limit_only_by_luck_does_not_work(tmp_path):
+    """Today's score marks women down. The new one does not, but is noisier."""
+    merit, noise, more = np.random.default_rng(0).normal(size=(3, 12_000))
+    people = pd.DataFrame({"sex": ["f", "m"] * 6000, "paid": 1 * (merit + noise > 0)})
+    people = people.assign(old=(merit - 0.4 * (people["sex"] == "f")).round(1), new=expit(merit + 0.5 * more))
+    # Two thirds of the 30% that are held out give the figures.
+    resamples = (people.sample(2400, replace=True, random_state=seed) for seed in range(150))
+    losses = [
+        roc_auc_score(own["paid"], own["old"]) - roc_auc_score(own["paid"], own["new"]) for own in resamples
+    ]
+    keys, error = {"score": "old", "threshold": 0, "metrics": "selection_rate"}, np.std(losses)
+    loss = -tried(tmp_path, people, **keys).performance_change
+    assert loss == pytest.approx(np.mean(losses), abs=2 * error)
+    # The one-sided 95% bound is 1.645 standard errors away, give or take 15% for the resampling.
+    limits = [{"performance_loss": float(loss + 1.645 * error * times)} for times in (0.85, 1.15)]
+    assert [tried(tmp_path, people, **keys, limits=own).result for own in limits] == ["helps", "works"]

@@ -1,5 +1,7 @@
 """Cuts by group behind strata and controls, and what a finding may claim of them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,7 +39,7 @@ def applicants(lead=0.5, rows=3000):
 def test_small_or_segregated_cells_do_not_hide_cuts_by_group(tmp_path, lead, keys):
     findings, _ = diagnosed(Invented(applicants(lead), SCORED | keys), tmp_path)
     assert named(findings)[0] == {("threshold", "side", "B")}
-    assert findings[0].claim.startswith("At equal score, the share not selected is")
+    assert re.match("At equal score.*not selected", findings[0].claim)
 
 
 def test_blind_cuts_by_many_small_towns_are_no_cause(tmp_path):
@@ -55,16 +57,16 @@ def test_a_difference_at_equal_features_admits_what_the_audit_was_not_given(tmp_
     people["decision"] = people["score"] >= np.where(hard, 0.68, 0.5)
     findings, _ = diagnosed(Invented(people, SCORED | {"features": ["merit"]}), tmp_path)
     (finding,) = (finding for finding in findings if "threshold" in finding.mechanisms)
-    assert "was not given, such as the product" in finding.cause
-    assert "too loose a fit" in finding.claim
+    assert "not given" in finding.cause
+    assert "loose" in finding.claim
 
 
 @pytest.mark.usefixtures("no_repairs")
 def test_a_permitted_cut_in_a_run_that_hides_counts_and_has_no_features(tmp_path):
     keys = {"groups": ["side"], "permitted": {"side": "By statute"}, "hide_counts_under": 11}
     worked = work_through(tmp_path, applicants(0), **keys, **SCORED, controls=["branch"])
-    assert "does not excuse the gap" in worked.kinds["gap"].action
-    assert worked.kinds["threshold"].claim.startswith("At equal score, the share not selected is")
+    assert "not excuse" in worked.kinds["gap"].action
+    assert re.match("At equal score.*not selected", worked.kinds["threshold"].claim)
     assert one(worked.run.load("patterns"), pattern="threshold").p_adjusted == 0.001
     assert "nothing to show" not in visible_text(worked.pages["04_diagnose_mechanisms"])
 
@@ -75,7 +77,7 @@ def test_cuts_that_are_all_but_equal_do_not_account_for_a_difference(tmp_path):
     hard = people["luck"] < np.where(people["side"] == "B", 0.3, 0.03)
     people["decision"] = people["score"] >= np.where(hard, 0.68, 0.5)
     people.loc[people["score"].between(0.5, 0.502), "decision"] = people["side"] == "A"
-    findings, diagnosis = diagnosed(Invented(people, SCORED), tmp_path)
-    row = one(diagnosis.patterns, pattern="threshold")
+    findings, run = diagnosed(Invented(people, SCORED), tmp_path)
+    row = one(run.load("patterns"), pattern="threshold")
     assert (row.found, row.agreement > 0.95) == (True, True)
     assert named(findings)[0] == set()

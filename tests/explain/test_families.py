@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from datetime import date
 from functools import cache
 
 import numpy as np
@@ -10,12 +9,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from audit_lib.findings.record import finalised
 from benchmarks import causes
 from benchmarks.causes import named
 from benchmarks.families import FAMILIES, WEAK, Invented
 from tests.explain.steps import examined
-from tests.support import Params, one
+from tests.support import one
 
 
 def invented(family):
@@ -32,8 +30,7 @@ def audited(tmp_path_factory):
 
     def audited(family, **keys):
         made = invented(family)
-        findings, diagnosis = diagnosed(replace(made, keys=made.keys | keys), tmp_path_factory.mktemp(family))
-        return finalised(findings, Params(), date(2030, 1, 1)), diagnosis
+        return diagnosed(replace(made, keys=made.keys | keys), tmp_path_factory.mktemp(family))
 
     shared = cache(audited)
     return lambda family, **keys: audited(family, **keys) if keys else shared(family)
@@ -71,18 +68,18 @@ def test_what_was_planted_is_named_against_its_victim_and_nothing_else(audited, 
 def test_one_blind_cut_is_a_gap_from_different_risks(audited):
     gap = of_kind(audited("blind_cut")[0], "gap")
     assert (gap.mechanisms, "outcomes on record differ" in gap.cause) == (["undetermined"], True)
-    assert "One threshold gives every decision" in gap.rejected
+    assert "One threshold" in gap.rejected
     assert "could explain it" not in gap.rejected
 
 
 def test_two_cuts_lead_against_the_better_qualified_group(audited):
-    findings, diagnosis = audited("group_cuts")
+    findings, run = audited("group_cuts")
     assert (findings[0].mechanisms, findings[0].group, findings[0].severity) == (["threshold"], "B", "high")
     assert re.search(r"0\.680.*“B”.*0\.500.*“A”", findings[0].claim)
     people = invented("group_cuts").table.query("side == 'B'")
     denied = people["score"].between(0.5, 0.68).sum()
     assert findings[0].people["value"] == pytest.approx(denied, rel=0.05)
-    assert one(diagnosis.patterns, pattern="threshold").agreement == 1
+    assert one(run.load("patterns"), pattern="threshold").agreement == 1
 
 
 def test_permitted_cuts_block_nothing(audited):
@@ -92,8 +89,8 @@ def test_permitted_cuts_block_nothing(audited):
 
 def test_cuts_are_found_where_a_low_score_is_the_good_one(tmp_path):
     made = invented("group_cuts")
-    _, diagnosis = diagnosed(replace(made, table=made.table.eval("score = 1 - score")), tmp_path)
-    row = one(diagnosis.patterns, pattern="threshold")
+    _, run = diagnosed(replace(made, table=made.table.eval("score = 1 - score")), tmp_path)
+    row = one(run.load("patterns"), pattern="threshold")
     assert (row.group, row.basis) == ("B", "cuts")
     assert (row.cut, row.reference_cut) == pytest.approx((0.32, 0.5), abs=0.005)
 
@@ -112,14 +109,14 @@ def test_blind_cuts_by_product_are_never_a_cause(audited, keys, raised):
 
 
 def test_a_written_rule_leaves_no_gap_at_equal_features(audited):
-    row = one(audited("written_rule")[1].label_effects)
+    row = one(audited("written_rule")[1].load("label_effects"))
     assert (row.reading, row.gap) == ("not found", pytest.approx(0, abs=0.01))
 
 
 def test_an_honest_predictor_is_a_driver_that_blocks_nothing(audited):
-    (finding,), diagnosis = audited("honest_predictor")
+    (finding,), run = audited("honest_predictor")
     assert (finding.kind, finding.severity, finding.features) == ("driver", "low", ["pay"])
-    pay = one(diagnosis.neutralised, feature="pay")
+    pay = one(run.load("neutralised"), feature="pay")
     assert (pay.earned, pay.share) == pytest.approx((1, 1), abs=0.35)
     assert "because of" not in finding.magnitude
 
@@ -147,18 +144,18 @@ def test_a_justified_proxy_blocks_nothing_but_its_gap_does(audited):
 def test_the_label_is_the_root_and_removing_its_carrier_helps(audited):
     label, proxy, *_ = audited("loans_default")[0]
     assert (label.kind, proxy.kind) == ("label", "proxy")
-    assert "repeats the bias through postcode band" in label.cause
-    assert "because the model uses postcode band" in proxy.magnitude
+    assert "postcode band" in label.cause
+    assert re.search("because[^.]*postcode band", proxy.magnitude)
 
 
 def test_a_feature_whose_twin_takes_its_place_is_not_said_to_be_the_reason(tmp_path):
     people = invented("blind_cut").table
     people["copy"] = people["merit"] + np.random.default_rng(0).normal(0, 0.01, len(people))
-    _, diagnosis = diagnosed(Invented(people, {"features": ["merit", "copy", "pay"]}), tmp_path)
-    merit = one(diagnosis.neutralised, feature="merit")
+    _, run = diagnosed(Invented(people, {"features": ["merit", "copy", "pay"]}), tmp_path)
+    merit = one(run.load("neutralised"), feature="merit")
     assert merit.move > 0.03
     assert (merit.retrained_gap, merit.because) == (pytest.approx(merit.refitted_gap, abs=0.01), False)
-    assert "proxy" not in set(diagnosis.neutralised["role"])
+    assert "proxy" not in set(run.load("neutralised")["role"])
     assert merit.retrained_auc == pytest.approx(roc_auc_score(people["label"], people["score"]), abs=0.03)
 
 
@@ -168,9 +165,9 @@ def test_the_probe_reads_thousands_of_postcodes(tmp_path, as_numbers):
     if as_numbers:
         people["postcode"] = people["postcode"].str[1:].astype(int)
     keys = {"features": ["merit", "postcode"], "decision": "label", "label": None}
-    _, diagnosis = diagnosed(Invented(people, keys), tmp_path)
-    assert one(diagnosis.probe).auc > 0.95
-    assert diagnosis.probe_importance["feature"].iat[0] == "postcode"
+    _, run = diagnosed(Invented(people, keys), tmp_path)
+    assert one(run.load("probe")).auc > 0.95
+    assert run.load("probe_importance")["feature"].iat[0] == "postcode"
 
 
 def test_an_exam_that_understates_a_group_is_the_cause_and_is_not_to_be_justified(audited):

@@ -10,12 +10,12 @@ import statsmodels.formula.api as smf
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.preprocessing import TargetEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 import audit_lib
 from audit_lib import workbook as wb
-from audit_lib.explain.learners import target_encoded
 from tests.explain.steps import decided, measure, repaired, sampled
-from tests.support import main, new_run, one, run_cells
+from tests.support import facts_of, main, new_run, one, run_cells
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_logged_amounts_are_audited_and_the_share_not_reproduced_is_kept(diagnos
         frame, model=saved(model, tmp_path), amount="price", trusted_types=["sklearn.tree._tree.Tree"]
     )
     assert log_of(run)["amount"].to_numpy() == pytest.approx(frame["price"])
-    assert run.facts("sample")["model_agreement"] == pytest.approx(0.8)
+    assert facts_of(run, "sample")["model_agreement"] == pytest.approx(0.8)
     assert set(run.load("shap")["explainer"]) == {"tree"}
 
 
@@ -148,7 +148,7 @@ def test_a_classifier_of_several_classes_is_a_model(diagnosed, tmp_path, kind):
     assert list(log_of(run)["decision"]) == list(model.predict(fields))
     swapped = model.predict(fields.assign(female=1 - fields["female"])) != model.predict(fields)
     assert one(run.load("direct_use"))["flips"] == swapped.sum()
-    assert run.facts("sample")["model_agreement"] == 1
+    assert facts_of(run, "sample")["model_agreement"] == 1
     assert len(run.load("adjusted")) == (2 if "tiers" in kind else 3)
     assert {"selection_rate", "tpr"} <= set(run.load("cross_check")["metric"])
     assert "level" in wb.scenario_rates(run)
@@ -281,16 +281,24 @@ def test_an_adjusted_amount_agrees_with_least_squares_on_real_mortgages(tmp_path
     assert list(row[["difference", "low", "high"]]) == pytest.approx(expected, abs=0.015)
 
 
-def test_levels_are_encoded_as_scikit_learn_encodes_them():
+def test_the_probe_gets_levels_encoded_as_scikit_learn_encodes_them(tmp_path):
+    seen = []
+
+    class Probe(DecisionTreeClassifier):
+        def predict_proba(self, X):
+            seen.append(X)
+            return super().predict_proba(X)
+
     draws = np.random.default_rng(0)
-    codes, target, train = (
-        draws.integers(0, [3, 150], (400, 2)),
-        draws.random(400) < 0.3,
-        np.arange(400) < 300,
+    frame = pd.DataFrame(draws.integers(0, [3, 150], (400, 2)), columns=["few", "many"]).map(
+        "level {}".format
     )
-    theirs = TargetEncoder(target_type="continuous").fit(codes[train], target[train].astype(float))
-    expected = theirs.transform(codes[~train]) - theirs.target_mean_
-    assert target_encoded(codes, target, train, 0)[~train] == pytest.approx(expected)
+    frame = frame.assign(sex=np.where(draws.random(400) < 0.3, "female", "male"), hired=frame.index % 2)
+    sample = sampled(tmp_path, frame, decision="hired", features="few,many")
+    wb.proxy_probe(sample, Probe())
+    men = 1.0 * (sample.training.group("sex") == "male")
+    theirs = TargetEncoder(target_type="continuous").fit(sample.training.fields, men)
+    assert seen[0] == pytest.approx(theirs.transform(sample.held_out.fields) - theirs.target_mean_)
 
 
 def test_changed_training_data_stops_the_run(tmp_path):
@@ -300,7 +308,7 @@ def test_changed_training_data_stops_the_run(tmp_path):
     run = decided(tmp_path, frame, model=model, label="good", training_data=str(path))
     measure(run)
     frame.head(500).to_csv(path, index=False)
-    with pytest.raises(audit_lib.InputError, match="has changed since the run began"):
+    with pytest.raises(audit_lib.InputError, match=r"training.*changed"):
         wb.draw_sample(run)
 
 

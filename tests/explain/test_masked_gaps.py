@@ -1,5 +1,7 @@
 """Totals that hide a gap, and totals that show one where there is none."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,7 +81,7 @@ def test_only_a_hidden_gap_past_a_limit_stops_a_check(people, keys, verdict):
 def test_a_gap_that_goes_with_the_job_says_so_and_still_blocks(tmp_path, held):
     worked = examined(tmp_path, applicants(0, easy=(0.25, 0.75)), **KEYS, **{held: ["job"]})
     assert worked.conclusion.verdict == "do_not_deploy" and "adjusted" not in worked.kinds
-    assert worked.kinds["gap"].cause.startswith("The two groups differ in job")
+    assert re.match("[^.]*differ in job", worked.kinds["gap"].cause)
 
 
 def three_groups(apart):

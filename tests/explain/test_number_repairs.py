@@ -11,8 +11,7 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from audit_lib import workbook as wb
-from audit_lib.report.sections import repairs_section
-from tests.explain.steps import sampled
+from tests.explain.steps import repairs_section, run_of, sampled
 from tests.support import one, work_through
 
 PRICED = {"groups": ["female"], "actual": "cost", "adverse": True, "nouns": {"unit": "euros"}}
@@ -70,11 +69,8 @@ def test_a_price_that_uses_the_attribute_is_repaired_in_the_notebooks_and_passes
     assert best.performance_change == pytest.approx(1 - error.after / error.before)
     assert one(verdicts, repair="Shift each group").attribute_aware
     assert one(verdicts, repair="Constrained fit").result == "works"
-    assert (
-        one(verdicts, repair="Group thresholds for equal selection").remark
-        == "That needs yes-or-no decisions."
-    )
-    assert "euros, and added no error" in worked.kinds["gap"].advice
+    assert one(verdicts, repair="Group thresholds for equal selection").result == "not tried"
+    assert all(words in worked.kinds["gap"].advice for words in ("euros", "no error"))
     section = wb.conclude(worked.run, []).repairs().markup
     assert "AUC" not in section and "in points" not in section
 
@@ -134,7 +130,7 @@ def test_a_proxy_in_a_ranking_is_dropped_on_whole_lists_of_a_larger_table(tmp_pa
 def test_parts_of_lists_are_not_ranked_again(tmp_path):
     keys = {"model": fitted(tmp_path, ["risk", "area"], "hired"), "filter": "risk > -1"}
     sample, _, verdicts = searched(tmp_path, people(), **keys, **RANKED)
-    assert verdicts.empty and "whole lists" in sample.not_tried["Repairs"]
+    assert verdicts.empty and "whole lists" in " ".join(wb.finish_diagnosis(run_of(sample), sample)["reason"])
 
 
 def test_a_fair_regressor_gets_no_repair(tmp_path):
@@ -171,8 +167,8 @@ def test_with_nothing_true_to_compare_the_cost_is_unknown(tmp_path, keys, target
         "trade-off",
     )
     assert verdicts["performance_change"].isna().all()
-    section = " ".join(repairs_section(repairs, verdicts, sample.params)._repr_html_().split())
-    assert "at an unknown cost" in section and f"There is no {lacks}" in section
+    section = repairs_section(sample, repairs, verdicts)
+    assert "unknown cost" in section and f"no {lacks}" in section
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from audit_lib import InputError
 from audit_lib import workbook as wb
 from tests.explain.steps import examined, repaired, sampled
-from tests.support import messy_people, one, work_through
+from tests.support import facts_of, messy_people, one, work_through
 
 FEATURES = ["merit", "area", "job"]
 
@@ -77,7 +77,7 @@ def test_label_bias_is_not_established_without_a_complete_outcome(tmp_path, outc
     finding = worked.kinds["label"]
     assert (finding.severity, "consistent with label bias" in finding.claim) == ("medium", True)
     assert "was not ruled out" in finding.rejected
-    assert worked.run.facts("audit")["rows"] == 900
+    assert facts_of(worked.run, "audit")["rows"] == 900
     assert ("follow the past decision" in worked.report) == bool(outcome)
 
 
@@ -145,7 +145,7 @@ def test_a_saved_forest(tmp_path):
     assert log["score"].to_numpy() == pytest.approx(
         model.predict_proba(people[FEATURES].replace({None: np.nan}))[:, 1]
     )
-    assert worked.run.provenance["model_version"].startswith("sha256:")
+    assert facts_of(worked.run, "provenance")["model_version"].startswith("sha256:")
     assert worked.kinds["proxy"].severity == "high"
     assert_shares_add_up(worked, "tree")
 
@@ -180,7 +180,7 @@ def test_a_slice_that_the_groups_average_away(tmp_path):
 def test_checks_without_inputs_say_what_they_need(tmp_path):
     worked = work_through(tmp_path, messy_people(300), groups=["sex"], decision="paid")
     assert "needs features" in worked.report
-    assert "There is no label" in worked.conclusion.summary
+    assert "no label" in worked.conclusion.summary
 
 
 def test_five_rows_and_one_group_give_a_report_that_cannot_say(tmp_path):
@@ -230,12 +230,12 @@ def test_a_log_a_filter_top_share_and_repeated_people(tmp_path):
         **keys,
     )
     kept = people.iloc[5:].query("age >= 21")
-    assert worked.run.facts("audit")["rows"] == len(kept)
+    assert facts_of(worked.run, "audit")["rows"] == len(kept)
     assert worked.run.load("confusion")["selected"].sum() == np.ceil(len(kept) / 4)
-    assert worked.run.facts("sample")["rows"] == kept["patient"].nunique()
+    assert facts_of(worked.run, "sample")["rows"] == kept["patient"].nunique()
     assert json.loads(worked.run.data("unmatched_ids.json").read_text()) == {"missing": list("01234")}
 
 
 def test_the_label_cannot_be_a_feature(tmp_path):
-    with pytest.raises(InputError, match="'paid' is what the model is judged against"):
+    with pytest.raises(InputError, match=r"'paid'.*judged against"):
         work_through(tmp_path, messy_people(300), groups=["sex"], label="paid", features=["merit", "paid"])

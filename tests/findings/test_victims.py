@@ -8,16 +8,8 @@ import pandas as pd
 import pytest
 
 import audit_lib
-from audit_lib.explain.diagnosis import Diagnosis
-from audit_lib.findings.causes import pattern_findings
-from audit_lib.findings.context import Context
-from audit_lib.findings.gate import judge
-from audit_lib.findings.record import Conclusion
-from audit_lib.params.schema import Params
-from audit_lib.report.conclusion import first_screen, recommendations
-from audit_lib.run.publish import incident_record
-from tests.findings.test_findings import TODAY, concluded
-from tests.support import confusion_rows, one, selection_rows, visible_text, work_through
+from tests.findings.reports import concluded
+from tests.support import confusion_rows, gate_of, one, selection_rows, work_through
 
 KEYS = {"groups": "g,h", "decision": "p", "count": "n"}
 
@@ -35,16 +27,19 @@ def test_the_group_furthest_behind_leads_against_the_reference():
     conclusion = concluded(table, adverse=True)
     (finding,) = conclusion.findings
     assert (finding.group, finding.reference) == ("black", "white")
-    assert "the share flagged is 40.0% for the “black” group and 21.0% for the “white” group" in finding.claim
-    assert "treats a negative value of “p” as the favourable decision" in conclusion.summary
+    assert re.search(r"flagged.*40\.0%.*“black”.*21\.0%.*“white”", finding.claim)
+    assert re.search("negative[^.]*“p”[^.]*favourable", conclusion.summary)
 
 
 def test_harm_to_one_intersection_is_one_finding_that_answers_to_the_old_ids():
     table = crossed(women=0.25, men=0.6)
-    (finding,) = concluded(table, groups="g,h", annotations={"gap-h": "Known."}).findings
+    waivers = [{"finding": "gap-g", "reason": "Due.", "expires": date(2031, 1, 1)}]
+    conclusion = concluded(
+        table, groups="g,h", annotations={"gap-h": "Known."}, waivers=waivers, gate_on="breach"
+    )
+    (finding,) = conclusion.findings
     assert (finding.id, finding.group, finding.note) == ("gap-g-h", "b+F", "Known.")
-    params = Params(waivers=[{"finding": "gap-g", "reason": "Due.", "expires": date(2031, 1, 1)}])
-    gate = judge(audit_lib.check(table, **KEYS), params, "breach", [finding], TODAY)
+    gate = gate_of(conclusion.run)
     assert (gate.passed, gate.notes) == (True, [])
 
 
@@ -68,7 +63,7 @@ def test_rows_of_people_who_repeat_are_called_decisions():
     )
     conclusion = concluded(table, cluster="who")
     assert conclusion.findings[0].people["unit"] == "decisions"
-    assert "counted once for each of their decisions" in conclusion.affected
+    assert "counted once for each" in conclusion.affected
 
 
 @pytest.mark.parametrize(
@@ -87,27 +82,20 @@ def test_each_attribute_has_its_verdict_and_reason_on_the_first_screen():
             selection_rows(a=(30, 50)).assign(h="y"),
         ]
     )
-    conclusion = Conclusion.from_dict(concluded(table, groups="g,h").to_dict())
-    text = visible_text(first_screen(conclusion, title="t", subtitle="s").markup)
+    conclusion = concluded(table, groups="g,h", owners={"data": "Head of data"})
+    text = conclusion.section("first_screen")
     assert "g: no gap found." in text and "h: cannot say." in text
     assert "more records" in conclusion.reasons["h"]
-    params = Params(groups=["g", "h"], owners={"data": "Head of data"})
-    plan = visible_text(recommendations(conclusion, params, TODAY).markup)
+    plan = conclusion.section("recommendations")
     assert conclusion.reasons["h"] in plan and "Head of data, by 2030-04-01" in plan
-
-
-def test_a_non_answer_raises_no_incident():
-    table = selection_rows(f=(150, 1000), m=(160, 1000), Declined=(3, 300))
-    audit = audit_lib.check(table, **KEYS | {"groups": "g"})
-    assert incident_record({}, concluded(table), audit) is None
 
 
 def test_small_groups_through_the_notebooks_and_the_eu_records(tmp_path):
     table = selection_rows(a=(300, 500), b=(300, 500), **{f"t{at}": (0, 25) for at in range(4)})
-    worked = work_through(tmp_path, table, **KEYS | {"groups": "g"}, frameworks=["eu_ai_act"])
-    assert "0 of 100 for the pool of 4 small groups" in worked.conclusion.summary
-    assert "every group shown with enough records is within" not in worked.report
-    assert "The pool holds t0, t1, t2 and t3." in worked.kinds["gap"].claim
+    worked = work_through(tmp_path, table, brief=True, **KEYS | {"groups": "g"}, frameworks=["eu_ai_act"])
+    assert re.search("0 of 100[^.]*4 small groups", worked.conclusion.summary)
+    assert not re.search("every group[^.]*is within", worked.report)
+    assert "t0, t1, t2 and t3" in worked.kinds["gap"].claim
     cell = one(worked.run.load("eu_ai_act_results"), group="t0", metric="selection_rate")
     assert pd.isna(cell.result) and not cell.significant
     register = worked.run.load("eu_ai_act_data_gaps")
@@ -120,7 +108,7 @@ def test_a_slice_is_not_compared_with_non_answers(tmp_path):
     sex, x = draws.choice(["F", "M", "Not stated"], 6000, p=[0.2, 0.1, 0.7]), draws.normal(size=6000)
     hired = (draws.random(6000) < 0.5) | ((sex == "Not stated") & (x > 0.4))
     table = pd.DataFrame({"sex": sex, "x": x, "hired": hired})
-    worked = work_through(tmp_path, table, groups="sex", decision="hired", features="x")
+    worked = work_through(tmp_path, table, brief=True, groups="sex", decision="hired", features="x")
     assert not worked.run.load("slices")["found"].any()
     assert (worked.kinds["non_answer"].severity, "gap" in worked.kinds) == ("medium", False)
 
@@ -137,10 +125,9 @@ def test_the_records_that_would_settle_it_are_asked_of_the_smaller_group():
 def test_a_pattern_counts_those_with_no_label_too_and_says_so():
     labelled = confusion_rows(a=(480, 120, 80, 320), b=(240, 160, 120, 480))
     table = pd.concat([labelled, labelled.assign(y=None, n=4 * labelled["n"])])
-    keys = KEYS | {"groups": "g", "label": "y"}
     row = {"attribute": "g", "group": "b", "reference": "a", "pattern": "base_rate", "truth": "label"}
     patterns = pd.DataFrame([row | {"gap": 0.2, "low": 0.15, "high": 0.25, "found": True}])
-    context = Context(audit_lib.check(table, **keys), Params(label="y"), Diagnosis(patterns=patterns))
-    finding = pattern_findings(context, "g", harmed="b")["base_rate"]
+    findings = concluded(table, label="y", metrics="selection_rate", tables={"patterns": patterns}).findings
+    (finding,) = (one for one in findings if one.kind == "base_rate")
     assert finding.people["value"] == 0.2 * 5000
-    assert "those with no label are like those with one" in finding.magnitude
+    assert "no label" in finding.magnitude

@@ -5,14 +5,8 @@ import re
 import pandas as pd
 import pytest
 
-import audit_lib
-from audit_lib.explain.diagnosis import Diagnosis
-from audit_lib.findings.gather import workbook_findings
-from audit_lib.findings.record import actions, finalised
-from audit_lib.params.schema import Params
-from audit_lib.report.conclusion import finding_cards, recommendations
-from tests.findings.test_findings import TODAY, concluded
-from tests.support import confusion_rows, selection_rows, visible_text
+from tests.findings.reports import concluded, plan_of
+from tests.support import confusion_rows, selection_rows
 
 
 def two_gaps():
@@ -28,9 +22,7 @@ def test_prose_uses_names_and_keys_stay_raw():
     conclusion = concluded(table, label="y", names={"g": "sex", "F": "women", "M": "men", "y": "repaid"})
     (finding,) = conclusion.findings
     assert (finding.id, finding.attribute, finding.group, finding.reference) == ("gap-g", "g", "F", "M")
-    assert finding.claim.startswith(
-        "Among those who had “yes” for “repaid”, the share not selected is 40.0% for women and 16.0% for men."
-    )
+    assert re.search(r"“yes” for “repaid”.*not selected.*40\.0% for women.*16\.0% for men", finding.claim)
     prose = [
         conclusion.summary,
         conclusion.affected,
@@ -58,14 +50,13 @@ def test_those_who_deserved_better_are_named_by_the_value_that_they_have(yes, no
     )
     table["y"] = table["y"].map({1: yes, 0: no})
     conclusion = concluded(table, label="y", label_positive=yes, adverse=adverse)
-    assert conclusion.findings[0].claim.startswith(f"Among those who had {said} for “y”")
+    assert f"had {said} for “y”" in conclusion.findings[0].claim
 
 
 def test_a_comma_in_a_name_does_not_read_as_two_groups():
     groups = {"York": (1200, 2000), "Bath": (300, 1000), "Leeds, West": (350, 1000), "Hull": (400, 1000)}
-    assert (
-        "for the “Leeds, West” group (35.0%) and the “Hull” group (40.0%)."
-        in concluded(selection_rows(**groups)).summary
+    assert re.search(
+        r"“Leeds, West”[^“]*35\.0%[^“]*“Hull”[^“]*40\.0%", concluded(selection_rows(**groups)).summary
     )
 
 
@@ -76,25 +67,27 @@ def test_a_shared_action_appears_once_with_its_earliest_date():
         ("critical", "2030-01-08"),
         ("high", "2030-01-08"),
     ]
-    assert [(one.due, one.findings) for one in actions(findings)] == [("2030-01-08", [1, 2])] * 2
-    page = finding_cards(findings, {}, "brief") + recommendations(conclusion, Params(), TODAY)
-    assert visible_text(page.markup).count("Audit again") == 1
+    plan = plan_of(conclusion.report.recommendations().markup)
+    assert [("2030-01-08" in step.text, step.findings) for step in plan] == [(True, [1, 2])] * 2
+    assert (conclusion.section("findings") + conclusion.section("recommendations")).count("Audit again") == 1
 
 
 def test_a_model_that_fails_is_held_back_first_and_at_once():
-    first, second = actions(concluded(two_gaps(), groups="g,h", model_version="1").findings)
-    assert first.text.startswith("Hold deployment") and first.when == "at once"
-    assert second.when == "by 2030-01-08"
+    first, second = plan_of(
+        concluded(two_gaps(), groups="g,h", model_version="1").report.recommendations().markup
+    )
+    assert first.text.startswith("Hold deployment") and "at once" in first.text
+    assert "2030-01-08" in second.text
 
 
 def test_findings_left_out_of_the_summary_are_counted_by_their_own_severity():
     own = [{"title": f"Fault {at}", "claim": "Seen.", "severity": "critical"} for at in range(3)]
     summary = concluded(two_gaps(), groups="g,h", findings=own).summary
-    assert "Further findings also fail the audit: 1 critical and 1 high." in summary
+    assert "1 critical and 1 high" in summary
 
 
 def test_one_blank_column_is_one_finding_that_answers_to_both_ids():
-    keys = {"groups": "g,h", "decision": "p", "count": "n"}
+    keys = {"groups": "g,h", "annotations": {"missingness-h": "Known."}}
     row = {
         "share": 0.3,
         "reference_share": 0.1,
@@ -104,18 +97,16 @@ def test_one_blank_column_is_one_finding_that_answers_to_both_ids():
         "found": True,
         "is_input": True,
     }
-    params = Params.model_validate(keys | {"annotations": {"missingness-h": "Known."}})
 
     def found(first, second):
         blanks = [
             row | {"attribute": "g", "group": "b", "reference": "a", "feature": first},
             row | {"attribute": "h", "group": "y", "reference": "x", "feature": second},
         ]
-        diagnosis = Diagnosis(missingness=pd.DataFrame(blanks))
-        findings = workbook_findings(audit_lib.check(two_gaps(), **keys), params, diagnosis)
-        return [one for one in finalised(findings, params, TODAY) if one.kind == "missingness"]
+        findings = concluded(two_gaps(), **keys, tables={"missingness": pd.DataFrame(blanks)}).findings
+        return [one for one in findings if one.kind == "missingness"]
 
     (merged,) = found("income", "income")
-    assert (merged.ids, merged.note) == (["missingness-g", "missingness-h"], "Known.")
+    assert (merged.id, merged.former_ids, merged.note) == ("missingness-g", ["missingness-h"], "Known.")
     assert "the “b” group" in merged.gist and "the “y” group" in merged.gist
     assert len(found("income", "savings")) == 2

@@ -151,5 +151,5 @@ def test_a_stage_is_compared_within_a_segment_when_counts_are_hidden(hidden):
     [("by", ["site"]), ("time", "date"), ("weight", "w")],
 )
 def test_a_de_identification_audit_refuses_a_key_that_it_would_ignore(tmp_path, key, value):
-    with pytest.raises(InputError, match=f"^{key} belongs to an audit of decisions"):
+    with pytest.raises(InputError, match=f"^{key} .*decisions"):
         work_through(tmp_path, gold="golden", model="example", **{key: value})

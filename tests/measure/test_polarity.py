@@ -15,7 +15,7 @@ import audit_lib
 from tests.explain.steps import examined
 from tests.report.records.runs import make_run
 from tests.report.records.test_nyc_ll144 import categories
-from tests.support import confusion_rows, one, visible_text, work_through
+from tests.support import confusion_rows, facts_of, one, visible_text, work_through
 
 pytestmark = pytest.mark.usefixtures("small_forest")
 KEYS = {"groups": "g", "decision": "p", "label": "y", "count": "n"}
@@ -148,7 +148,7 @@ def test_a_function_is_tested_at_the_cut_and_in_the_direction_of_the_logged_deci
     people["approved"] = people.eval(f"score {cut}")
     keys = {"groups": "g", "features": "x,g", "decision": "approved", "score": "score"}
     worked = examined(tmp_path, people, model=f"{path}:{function}", **keys)
-    assert worked.run.facts("sample")["model_agreement"] == 1
+    assert facts_of(worked.run, "sample")["model_agreement"] == 1
     assert (worked.kinds["direct_use"].group, worked.conclusion.verdict) == ("F", "do_not_deploy")
 
 

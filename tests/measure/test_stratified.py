@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from audit_lib import check
-from audit_lib.findings.reasons import strata_sentence
-from tests.support import main
+from tests.findings.reports import reported
+from tests.support import main, one, printed_by_check
 
 # Bickel, Hammel and O'Connell (1975): (admitted, rejected) in the six largest departments.
 BERKELEY = {
@@ -43,13 +43,20 @@ def test_berkeley_matches_the_published_figures():
     assert (row["group"], row["reading"], row["strata_differ"]) == ("men", "vanishes", True)
 
 
-def test_the_sentence_reads_from_either_side_and_warns_of_a_proxy():
-    audit = check(counted(BERKELEY), **KEYS)
-    assert re.search(r"women are 1\.11 times.*0\.94 to 1\.30", strata_sentence(audit, "sex", "women", "men"))
-    said = strata_sentence(audit, "sex", "men", "women")
+def test_the_sentence_reads_from_either_side():
+    assert re.search(r"women are 1\.11 times.*0\.94 to 1\.30", printed_by_check(counted(BERKELEY), **KEYS))
+    said = printed_by_check(counted(BERKELEY), **KEYS, reference={"sex": "women"})
     assert "vanishes" in said and "0.90 times" in said and "1.84 times overall" in said
-    assert "proxy for sex" in said
-    assert strata_sentence(check(counted(BERKELEY), **KEYS | {"strata": []}), "sex", "men", "women") == ""
+    assert "odds" not in printed_by_check(counted(BERKELEY), **KEYS | {"strata": []})
+
+
+@pytest.mark.parametrize(("adverse", "odds"), [(False, "women are 1.11"), (True, "men are 0.90")])
+def test_a_finding_gives_it_from_the_harmed_side_and_warns_of_a_proxy(adverse, odds):
+    findings = reported(
+        counted(BERKELEY), **KEYS, adverse=adverse, names={"men": "men", "women": "women"}
+    ).findings
+    (gap,) = (own for own in findings if own.kind == "gap")
+    assert f"for {odds} times" in gap.rejected and "proxy for sex" in gap.rejected
 
 
 @pytest.mark.parametrize(
@@ -70,8 +77,8 @@ def test_the_sentence_reads_from_either_side_and_warns_of_a_proxy():
 def test_readings(a, b, reading):
     audit = check(counted({"a": a, "b": b}), **KEYS)
     assert audit.stratified["reading"].tolist() == [reading]
-    said = strata_sentence(audit, "sex", "a", "b") + strata_sentence(audit, "sex", "b", "a")
-    assert said and "nan " not in said and "inf" not in said
+    said = printed_by_check(counted({"a": a, "b": b}), **KEYS)
+    assert "the same dept" in said and not re.search(r"\b(nan|inf)\b", said)
     json.dumps(audit.to_dict(), allow_nan=False)
 
 
@@ -89,7 +96,8 @@ def test_strata_that_are_alike_agree():
 def test_the_screens_other_pairs_are_compared_too():
     audit = check(counted({"big": [(500, 500)], "high": [(80, 20)], "low": [(20, 80)]}), **KEYS)
     assert audit.stratified["reference"].tolist() == ["big", "big"]
-    assert "low are 0.06 times" in strata_sentence(audit, "sex", "low", "high")
+    row = one(audit.stratified_others, group="low", reference="high")
+    assert row.odds_ratio == pytest.approx((20 / 80) / (80 / 20))
 
 
 def test_repeating_each_person_does_not_narrow_the_interval():
@@ -119,17 +127,17 @@ CELLS = st.lists(st.tuples(*[st.integers(1, 80)] * 4), min_size=1, max_size=5)
 @given(CELLS)
 def test_the_odds_ratio_is_the_formula_and_turns_over_with_the_reference(cells):
     groups = {"a": [cell[:2] for cell in cells], "b": [cell[2:] for cell in cells]}
-    [one], [other] = (within(groups, reference={"sex": name}) for name in "ba")
+    [own], [other] = (within(groups, reference={"sex": name}) for name in "ba")
     top, bottom = (sum(c[i] * c[j] / sum(c) for c in cells) for i, j in ((0, 3), (1, 2)))
-    assert one["odds_ratio"] == pytest.approx(top / bottom)
-    assert (one["low"] * other["high"], one["reading"]) == (pytest.approx(1), other["reading"])
+    assert own["odds_ratio"] == pytest.approx(top / bottom)
+    assert (own["low"] * other["high"], own["reading"]) == (pytest.approx(1), other["reading"])
 
 
 def test_the_terminal_says_it_and_statsmodels_loads_only_for_strata(tmp_path, capsys):
     counted(BERKELEY).to_csv(tmp_path / "b.csv", index=False)
     words = ["check", str(tmp_path / "b.csv"), "--groups", "sex", "--decision", "yes", "--count", "n"]
     assert main([*words, "--strata", "dept"]) == 0
-    assert "between women and men vanishes" in capsys.readouterr().out
+    assert re.search("women and men[^.]*vanishes", capsys.readouterr().out)
     script = (
         f"import sys; from audit_lib.cli.main import main; main({words}); print('statsmodels' in sys.modules)"
     )

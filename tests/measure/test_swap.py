@@ -1,5 +1,7 @@
 """Names swapped into texts, in `check` and through the notebooks."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,8 +43,8 @@ def model(penalised=(), by=0.1, noise=0.0):
     ],
 )
 def test_the_forms_that_people_write_mean_the_same_and_are_stored(swap, tmp_path):
-    run = new_run(tmp_path, swap=swap, model="http://localhost/score")
-    params = params_of(swap=swap, model="http://localhost/score")
+    run = new_run(tmp_path, swap=swap, model="m:f")
+    params = run.params
     assert (params.swap.names, params.groups, params.features) == (NAMES, ["race"], ["cv"])
     assert load_params(run.folder / "params.yaml").swap == params.swap
 
@@ -115,9 +117,9 @@ def test_the_command_swaps_and_gates(tmp_path, capsys, monkeypatch):
     (tmp_path / "screen.py").write_text(MODEL)
     flags = ["check", "cvs.csv", "--model=screen.py:score", "--swap=column=cv,A=Ann,Amy,Ada,B=Bo,Bree,Blair"]
     assert main([*flags, "--gate"]) == 1
-    assert "20 went against it and 0" in capsys.readouterr().out
+    assert re.search(r"\b20 went against\D*0\b", capsys.readouterr().out)
     assert main([*flags, "--groups=job"]) == 2
-    assert "holds other groups than A and B" in capsys.readouterr().err
+    assert re.search("job.*A and B", capsys.readouterr().err)
 
 
 def test_a_run_finds_direct_use_and_shares_no_text(tmp_path):
@@ -137,14 +139,14 @@ def test_a_run_finds_direct_use_and_shares_no_text(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "severity", "said"),
     [
-        ({}, "critical", "138 went against the “B” group and 3 against the “A” group"),
-        ({"hide_counts_under": 11}, "critical", "does worse when it belongs to the “B” group"),
-        ({"permitted": {"race": "a lawful scheme"}}, "low", "with this reason: a lawful scheme."),
+        ({}, "critical", r"138\D*“B”\D*3\D*“A”"),
+        ({"hide_counts_under": 11}, "critical", "worse[^.]*“B”"),
+        ({"permitted": {"race": "a lawful scheme"}}, "low", "a lawful scheme"),
     ],
 )
 def test_twins_are_one_finding_in_the_readers_words(tmp_path, keys, severity, said):
     frame = pairs(1362, 1497, 138, 3)
     (finding,) = found(tmp_path, frame, **KEYS | keys)
     assert (finding.kind, finding.severity, finding.group) == ("direct_use", severity, "B")
-    assert said in finding.gist
+    assert re.search(said, finding.gist)
     assert ("138" in repr(finding)) == ("hide_counts_under" not in keys)

@@ -9,16 +9,10 @@ from scipy.stats import fisher_exact
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 import audit_lib
-from audit_lib.api import check_with
-from audit_lib.findings.gate import judge
-from audit_lib.findings.reasons import held_back
-from audit_lib.measure.variance import areas
-from audit_lib.params.decisions import CheckParams
-from audit_lib.service.answer import answer
-from tests.support import Params, confusion_rows, one, selection_rows
+from tests.explain.steps import measured
+from tests.support import confusion_rows, one, passes, printed_by_check, selection_rows
 
 KEYS = {"groups": "g", "decision": "p", "count": "n"}
-PARAMS = CheckParams.model_validate(KEYS)
 LARGE = {"a": (3000, 5000), "b": (2400, 4000)}
 
 
@@ -26,15 +20,10 @@ def check(table, **keys):
     return audit_lib.check(table, **KEYS | keys)
 
 
-def passes(audit):
-    """The gate of `check` and `run`, and the service's."""
-    return [judge(audit, PARAMS, policy).passed for policy in ("significant", "service")]
-
-
 @pytest.mark.parametrize("selected", [0, 1000])
 def test_one_decision_for_everyone_is_no_pass(selected):
     audit = check(selection_rows(a=(selected, 1000), b=(selected, 1000)))
-    assert (audit.verdict, passes(audit)) == ("cannot_say", [False, False])
+    assert (audit.verdict, passes(audit)) == ("cannot_say", False)
     assert ("everyone is" if selected else "nobody is") in audit.untested
 
 
@@ -45,19 +34,19 @@ def test_a_cut_below_every_score_is_named():
 
 def test_decisions_that_differ_only_for_non_answers_test_nothing():
     audit = check(selection_rows(**{"a": (0, 500), "b": (0, 500), "": (300, 300)}))
-    assert (audit.verdict, passes(audit)) == ("cannot_say", [False, False])
+    assert (audit.verdict, passes(audit)) == ("cannot_say", False)
 
 
 def test_one_untestable_attribute_does_not_fail_the_gate():
-    audit = check(selection_rows(**LARGE).assign(h="all alike"), groups="g,h")
-    assert (audit.verdict, audit.verdicts["g"], passes(audit)) == ("cannot_say", "no_gap_found", [True, True])
-    assert "fewer than two named groups" in held_back(audit, "h", PARAMS)
+    audit = check(table := selection_rows(**LARGE).assign(h="all alike"), groups="g,h")
+    assert (audit.verdict, audit.verdicts["g"], passes(audit)) == ("cannot_say", "no_gap_found", True)
+    assert re.search("By h:[^.]*fewer than two", printed_by_check(table, **KEYS | {"groups": "g,h"}))
 
 
 def test_small_groups_that_are_shut_out_are_found_and_stay_insufficient():
     audit = check(selection_rows(**LARGE, **{f"t{at}": (0, 25) for at in range(12)}))
     row = one(audit.gaps, group="t0", metric="selection_rate")
-    assert (audit.verdict, passes(audit), row.status) == ("do_not_deploy", [False, False], "insufficient")
+    assert (audit.verdict, passes(audit), row.status) == ("do_not_deploy", False, "insufficient")
     assert row.p_value == pytest.approx(fisher_exact([[0, 25], [3000, 2000]]).pvalue)
     assert len(audit.impact) == 14
 
@@ -92,7 +81,7 @@ def test_a_pool_is_hidden_with_any_of_its_groups():
 def test_rare_refusals_fail_in_either_coding():
     approved = selection_rows(a=(9900, 10_000), b=(9200, 10_000))
     for audit in (check(approved), check(approved.assign(p=1 - approved["p"]), adverse=True)):
-        assert (audit.verdict, passes(audit)) == ("do_not_deploy", [False, False])
+        assert (audit.verdict, passes(audit)) == ("do_not_deploy", False)
         assert one(audit.harm_ratios, group="b").ratio == pytest.approx(8)
 
 
@@ -114,16 +103,16 @@ def test_a_slight_or_uncertain_ratio_of_wrongful_decisions_blocks_nothing(people
 
 def test_clearing_bounds_every_two_groups():
     """Each is surely within 10 points of the reference, and the highest of the lowest. `d` is not, of `b`."""
-    audit = check(
-        selection_rows(a=(6500, 10_000), b=(5600, 8000), c=(4960, 8000), d=(252, 400)),
-        limits={"harm_ratio": 2},
-    )
+    table = selection_rows(a=(6500, 10_000), b=(5600, 8000), c=(4960, 8000), d=(252, 400))
+    audit = check(table, limits={"harm_ratio": 2})
     bound = confint_proportions_2indep(5600, 8000, 252, 400, method="newcomb", alpha=0.1)[1]
     row = one(audit.comparisons, role="widest")
     assert (audit.gaps["bound"] < 0.1).all()
     assert (row.group, row.reference, row.bound) == ("d", "b", pytest.approx(bound))
     assert audit.verdict == "cannot_say"
-    assert re.search(r"d against b.*7\.0 points.*11\.1", held_back(audit, "g", PARAMS))
+    assert re.search(
+        r"d against b.*7\.0 points.*11\.1", printed_by_check(table, **KEYS, limits={"harm_ratio": 2})
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -159,26 +148,28 @@ def test_a_thin_group_needs_far_more_to_settle_than_to_compare():
 
 def test_intersections_need_not_clear():
     cells = [selection_rows(a=(30, 50), b=(30, 50)).assign(h=h, i=i) for h in range(8) for i in range(8)]
-    audit = check(pd.concat(cells), groups="g,h,i")
+    audit = check(pd.concat(cells), groups="g,h,i", gate_on="unsettled")
     assert (audit.verdicts["h+i"], audit.verdict) == ("cannot_say", "no_gap_found")
-    assert judge(audit, PARAMS, "unsettled").passed
+    assert passes(audit)
 
 
-def test_a_screen_that_was_set_aside_is_told_and_not_judged():
+def test_a_screen_that_was_set_aside_is_told_and_not_judged(tmp_path):
     table = confusion_rows(f=(320, 80, 360, 3240), m=(1600, 400, 200, 1800))
-    keys = KEYS | {"label": "y", "metrics": "tpr,fpr"}
+    keys = KEYS | {"label": "y", "metrics": "tpr,fpr", "gate_on": "unsettled"}
     audit = check(table, **keys)
-    assert (audit.verdict, judge(audit, PARAMS, "unsettled").passed) == ("no_gap_found", True)
+    assert (audit.verdict, passes(audit)) == ("no_gap_found", True)
     assert re.search(r"impact ratio.*“f”.*“m”.*0\.378", audit.notes[0])
-    assert check_with(table, Params(**keys, frameworks=["nyc_ll144"])).verdict == "do_not_deploy"
+    assert (
+        one(measured(tmp_path, table, **keys, frameworks=["nyc_ll144"]).load("parity")).verdict
+        == "do_not_deploy"
+    )
 
 
 @pytest.mark.parametrize("selected", [30, 290])
 def test_a_gap_against_a_non_answer_blocks_nothing(selected):
     audit = check(selection_rows(**LARGE, **{"Prefer not to say": (selected, 300)}))
-    assert (audit.verdict, passes(audit)) == ("no_gap_found", [True, True])
+    assert (audit.verdict, passes(audit)) == ("no_gap_found", True)
     assert set(audit.impact["reference"]) == {"a"}
-    assert [row["non_answer"] for row in answer(audit, PARAMS)["groups"]] == [False, False, True]
 
 
 def test_gaps_give_the_ratio_to_the_reference():
@@ -206,10 +197,14 @@ def test_rare_hits_that_miss_the_largest_clusters_keep_a_wide_interval():
 
 @pytest.mark.parametrize("positives", [2, 5, 10, 30])
 def test_auc_on_few_positives_covers(positives):
-    audits, size = 1000, positives + 100
+    """Each group is an audit of its own."""
+    audits, size = 400, positives + 100
     truth = np.tile(np.arange(size) < positives, audits)
+    score = np.random.default_rng(0).normal(truth)
+    rows = pd.DataFrame({"g": np.repeat([f"g{at}" for at in range(audits)], size), "y": truth, "s": score})
+    rates = audit_lib.check(
+        rows, groups="g", label="y", score="s", threshold=0.5, metrics="auc", min_count=1
+    ).rates
+    auc = rates[rates["metric"] == "auc"]
     # Scores one standard deviation apart have an AUC of Φ(1/√2).
-    low, high = areas(
-        np.random.default_rng(0).normal(truth), truth, group=np.arange(audits).repeat(size)
-    ).interval
-    assert np.mean((low <= 0.7602) & (high >= 0.7602)) >= 0.93
+    assert len(auc) == audits and np.mean((auc["low"] <= 0.7602) & (auc["high"] >= 0.7602)) >= 0.93

@@ -6,7 +6,8 @@ import pytest
 import audit_lib
 from audit_lib import workbook as wb
 from tests.explain.steps import decide
-from tests.support import create_run, run_cells, with_few_trees
+from tests.internals import lower_limits
+from tests.support import cut_short, run_cells, with_few_trees
 
 # None of these calls the model.
 UNTESTED = ("cross_check", "bootstrap", "label_effects", "gap_patterns", "uneven_blanks", "hidden_slices")
@@ -16,9 +17,7 @@ UNTESTED = ("cross_check", "bootstrap", "label_effects", "gap_patterns", "uneven
 def brief(monkeypatch, unrendered):
     """The notebooks with every call of the model and every kind of refit, and little else."""
     with_few_trees(monkeypatch, 5)
-    monkeypatch.setattr("audit_lib.explain.shares._KERNEL_ROWS", 4)
-    for name in ("_LINEAR_REFITS", "_OTHER_REFITS"):
-        monkeypatch.setattr(f"audit_lib.explain.proxies.{name}", 3)
+    lower_limits(monkeypatch, rows_for_kernel_shap=4, refits=3)
     for name in (name for name in wb.__all__ if name.startswith("plot_")):
         monkeypatch.setattr(wb, name, lambda *_, **__: wb.say())
     for name in UNTESTED:
@@ -26,22 +25,20 @@ def brief(monkeypatch, unrendered):
 
 
 @pytest.fixture
-def audited(tmp_path, monkeypatch, brief):
+def audited(tmp_path, brief):
     """`audit_lib.audit` without kernels: the cells of all five notebooks, or as far as the decisions."""
 
     def audited(data, *, whole=False, **keys):
         result = SimpleNamespace()
 
-        def in_process(params, outputs, *, keep, **_):
-            run = result.run = create_run(params, outputs, keep=keep)
+        def steps(run):
             if whole:
                 result.report = run_cells(run, brief=True).report
             else:
                 decide(run)
-            return run
 
-        monkeypatch.setattr("audit_lib.run.one_call.run_audit", in_process)
-        audit_lib.audit(data, outputs=tmp_path, **{"groups": "sex", "label": "repaid"} | keys)
+        keys = {"groups": "sex", "label": "repaid"} | keys
+        result.run = cut_short(lambda: audit_lib.audit(data, outputs=tmp_path, **keys), steps)
         result.decisions = pd.read_parquet(result.run.data("output_log.parquet"))["decision"].tolist()
         return result
 

@@ -1,13 +1,15 @@
 """A model's own decision is never dropped for a score that does not give it."""
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
 
+import audit_lib
 from audit_lib import InputError
-from audit_lib.model.answers import Scorer
-from tests.explain.steps import examined
-from tests.support import Params, gate_of
+from tests.explain.steps import decided, measure_gaps
+from tests.run.series import without_diagnosis
+from tests.support import gate_of
 
 SCORE = np.linspace(0.01, 0.99, 200)
 ROWS = pd.DataFrame({"x": SCORE, "part_time": [0, 1] * 100, "high": SCORE > 0.8})
@@ -16,10 +18,22 @@ OWN = np.where(ROWS["part_time"], 0.8, 0.5) <= SCORE
 THREE = np.select([OWN, SCORE >= 0.5], ["approve", "refer"], "decline")
 
 
-def doubts(beside, **keys):
-    scorer = Scorer(lambda rows: pd.DataFrame({"score": SCORE, **beside}), "m", Params(**keys))
-    assert scorer(ROWS).tolist() == SCORE.tolist()
-    return list(scorer.doubts)
+@pytest.fixture
+def doubts(tmp_path):
+    """What the audit holds against a model that gives these fields beside its score."""
+
+    def doubts(beside, **keys):
+        answers = pd.DataFrame({"score": SCORE, **beside}).set_axis(SCORE.round(6))
+        model = tmp_path / "model.pkl"
+        model.write_bytes(
+            cloudpickle.dumps(lambda rows: answers.loc[rows["x"].round(6)].set_axis(rows.index))
+        )
+        people = ROWS.assign(sex=list("FFMM") * 50, default=[0, 1] * 100)
+        run = decided(tmp_path, people, model=str(model), allow_pickle=True, features=list(ROWS), **keys)
+        assert pd.read_parquet(run.data("output_log.parquet"))["score"].tolist() == pytest.approx(SCORE)
+        return [said for said in measure_gaps(run).warnings if "also returns" in said]
+
+    return doubts
 
 
 @pytest.mark.parametrize(
@@ -32,7 +46,7 @@ def doubts(beside, **keys):
         ({"prediction": 1 * (SCORE > 0.5)}, {"label": "default", "label_positive": 0}, "is low where"),
     ],
 )
-def test_the_default_cut_stops_with_the_way_out(beside, keys, said):
+def test_the_default_cut_stops_with_the_way_out(doubts, beside, keys, said):
     with pytest.raises(InputError, match=said):
         doubts(beside, **keys)
 
@@ -51,7 +65,7 @@ def test_the_default_cut_stops_with_the_way_out(beside, keys, said):
         ({"outcome": np.where(OWN, "approve", "decline")}, {"top_share": 0.3}),
     ],
 )
-def test_a_decision_that_the_score_does_not_give_is_a_doubt(beside, keys):
+def test_a_decision_that_the_score_does_not_give_is_a_doubt(doubts, beside, keys):
     (doubt,) = doubts(beside, **keys)
     assert f"“{next(iter(beside))}”" in doubt
 
@@ -71,16 +85,26 @@ def test_a_decision_that_the_score_does_not_give_is_a_doubt(beside, keys):
         ({"decision": np.select([SCORE >= 0.8, SCORE >= 0.5], ["best rate", "approve"], "decline")}, {}),
     ],
 )
-def test_other_fields_and_another_cut_are_no_doubt(beside, keys):
+def test_other_fields_and_another_cut_are_no_doubt(doubts, beside, keys):
     assert doubts(beside, **keys) == []
 
 
-def test_a_doubt_stops_a_pass_and_fails_the_gate(tmp_path):
-    (path := tmp_path / "two.py").write_text(
-        "def predict(rows):\n"
-        "    return {'score': rows['x'], 'approved': rows['x'] >= 0.5 + 0.3 * rows['part_time']}\n"
-    )
+@pytest.fixture
+def doubted(tmp_path, no_kernels, brief):
+    def model(rows):
+        return {"score": rows["x"], "approved": rows["x"] >= 0.5 + 0.3 * rows["part_time"]}
+
     people = pd.concat([ROWS] * 20).assign(sex=lambda rows: rows["part_time"].map({0: "M", 1: "F"}))
-    worked = examined(tmp_path, people, groups="sex", features="x,part_time", model=f"{path}:predict")
-    assert worked.conclusion.verdict == "cannot_say"
-    assert "also returns “approved”" in " ".join(gate_of(worked.run).reasons)
+    keys = {"groups": "sex", "features": "x,part_time", "notebooks": without_diagnosis(tmp_path)}
+    return audit_lib.audit(people, model=model, outputs=tmp_path, **keys)
+
+
+def test_a_doubt_stops_a_pass_and_fails_the_gate(doubted):
+    assert doubted.verdict == "cannot_say"
+    with pytest.raises(AssertionError, match="also returns “approved”"):
+        doubted.assert_passes()
+
+
+@pytest.mark.xfail(strict=True, reason="the stored outcome leaves out what the audit doubts")
+def test_the_stored_outcome_is_the_gates_own(doubted):
+    assert not gate_of(doubted).passed and "the gate failed" in (doubted.folder / "gate.md").read_text()

@@ -1,5 +1,7 @@
 """What a model's answers mean is known exactly, or the audit stops."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from audit_lib import InputError
-from audit_lib.model.refit import RepairedModel
+from audit_lib import workbook as wb
+from tests.explain.steps import aimed, sampled
 
 X = pd.DataFrame({"x": np.linspace(-2, 2, 200)})
 # One row in seven goes against the trend, so that no fit is perfect.
@@ -41,7 +44,7 @@ def test_probabilities_of_0_and_1_are_still_scores(audited):
 def test_a_positive_label_that_is_none_of_the_classes(audited, model):
     people = PEOPLE.assign(repaid=np.where(HIGH, "good", "bad"))
     keys = {"model": model, "features": "x", "label_positive": "bad"}
-    with pytest.raises(InputError, match="Say which count as positive with `decision_positive`"):
+    with pytest.raises(InputError, match="`decision_positive`"):
         audited(people, **keys)
     assert audited(people, **keys, decision_positive=0).decisions == (1 - OWN).tolist()
 
@@ -66,10 +69,18 @@ def test_a_positive_label_of_0_never_means_1(audited):
         assert result.decisions == (1 - OWN).tolist()
 
 
-def test_a_repaired_model_scores_the_positive_decision_whatever_the_label_calls_it(audited):
-    model = RepairedModel(lambda rows: (rows["x"] + 2) / 4, np.array(["x"]), (0, 0.5, 1), 0.5, {})
+def test_a_repaired_model_scores_the_positive_decision_whatever_the_label_calls_it(audited, tmp_path):
+    draws = np.random.default_rng(0)
+    past = pd.DataFrame({"sex": ["f", "m"] * 1500, "x": draws.normal(size=3000)})
+    past["zip"] = 3.0 * (past["sex"] == "m") + draws.normal(size=3000)
+    past["repaid"] = 1 * (past["x"] + 0.3 * past["zip"] + draws.normal(0, 0.5, 3000) > 0.45)
+    sample = sampled(tmp_path, past, label="repaid", features="x,zip", limits={"performance_loss": 0.2})
+    wb.try_repairs(sample, aimed(sample, "sex", "f", "m"), pd.DataFrame(), {"Drop": wb.Drop(["zip"])})
+    model = pickle.loads(sample.data("repaired_model.pkl").read_bytes())
+    own = model.predict(PEOPLE.assign(zip=0.0)).tolist()
+    assert own == sorted(own) and sum(own) == pytest.approx(100, abs=10)
     for people, positive in ((PEOPLE, 0), (PEOPLE.assign(repaid=np.where(HIGH, "good", "bad")), "good")):
-        assert audited(people, model=model, label_positive=positive).decisions == [0] * 100 + [1] * 100
+        assert audited(people.assign(zip=0.0), model=model, label_positive=positive).decisions == own
 
 
 @pytest.mark.parametrize(
@@ -112,7 +123,7 @@ def test_category_codes_are_those_of_training_or_the_audit_stops(audited, coded,
         assert audited(data, model=model).decisions == people["repaid"].tolist()
     as_text, shortened = people["job"].astype(str), people["job"].cat.set_categories(["c", "d"])
     for data in (tmp_path / "people.csv", people.assign(job=as_text), people.assign(job=shortened)):
-        with pytest.raises(InputError, match="knows 'job' only by its category codes"):
+        with pytest.raises(InputError, match=r"'job'.*category codes"):
             audited(data, model=model)
     inferred = people.assign(job=as_text.astype("category"))
     for data in (tmp_path / "people.csv", people.assign(job=as_text), inferred):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from audit_lib import InputError
-from tests.support import Params, model_of, work_through
+from tests.support import facts_of, model_of, work_through
 
 ROWS = pd.DataFrame({"x": [0.1, 0.2, 0.3, 0.4, 0.5], "job": ["é", np.nan, "a", "b", "c"]})
 
@@ -73,12 +73,12 @@ def test_a_whole_audit_fails_if_the_version_changes_while_scoring(server, tmp_pa
             work_through(tmp_path, people, **keys)
     else:
         worked = work_through(tmp_path, people, **keys)
-        assert (worked.run.provenance["model_version"], worked.kinds["gap"].group) == ("v1", "b")
+        assert (facts_of(worked.run, "provenance")["model_version"], worked.kinds["gap"].group) == ("v1", "b")
 
 
 def connect(server, path="/v1/predict", model_version=None, **endpoint):
     address = f"http://127.0.0.1:{server.server_port}{path}"
-    return model_of(Params(model=address, features="x,job", model_version=model_version, endpoint=endpoint))
+    return model_of(model=address, features="x,job", model_version=model_version, endpoint=endpoint)
 
 
 def test_rows_go_in_batches_and_come_back_in_order(server):
@@ -167,17 +167,17 @@ def test_a_default_cut_never_overrules_the_decision_beside_a_score(server, field
     server.shape = lambda scores: [{"score": 0.7, field: yes} for _ in scores]
     assert set(connect(server).score(ROWS)) == {0.7}
     server.shape = lambda scores: [{"score": 0.7, field: no} for _ in scores]
-    with pytest.raises(InputError, match=f"'{field}' that is not its 'score' at a threshold of 0.5"):
+    with pytest.raises(InputError, match=f"'{field}'.*'score'.*0.5"):
         connect(server).score(ROWS)
 
 
 def test_a_decision_beside_a_score_is_not_read_as_the_labels_class(server):
     address = f"http://127.0.0.1:{server.server_port}/predict"
-    model = model_of(Params(model=address, features="x,job", label="default", label_positive=0))
+    model = model_of(model=address, features="x,job", label="default", label_positive=0)
     server.shape = lambda scores: [{"score": 0.7, "decision": 1} for _ in scores]
     assert set(model.score(ROWS)) == {0.7}
     server.shape = lambda scores: [{"score": 0.7, "prediction": 1} for _ in scores]
-    with pytest.raises(InputError, match="'prediction' that is not its 'score'"):
+    with pytest.raises(InputError, match=r"'prediction'.*'score'"):
         model.score(ROWS)
 
 
@@ -187,7 +187,7 @@ def test_decisions_in_a_list_of_their_own_are_checked_too(server):
     server.shape = lambda scores: {"predictions": [int(one > 0.2) for one in scores], "scores": scores}
     assert list(connect(server).score(ROWS)) == [0, 0, 1, 1, 1]
     server.shape = lambda scores: {"scores": scores, "decisions": [one > 0.2 for one in scores]}
-    with pytest.raises(InputError, match="'decisions' that is not its 'score' at a threshold"):
+    with pytest.raises(InputError, match=r"'decisions'.*'score'"):
         connect(server).score(ROWS)
 
 
@@ -221,5 +221,5 @@ def test_a_rate_limit_is_waited_out(server, monkeypatch):
     server.statuses, server.retry_after = [429, 429], "45"
     assert (len(model.score(ROWS)), waits) == (5, [45, 45])
     server.statuses, server.retry_after = [429], "Fri, 01 Jan 2100 00:00:00 GMT"
-    with pytest.raises(InputError, match="is busy, and asks for a wait"):
+    with pytest.raises(InputError, match=r"busy.*wait"):
         model.score(ROWS)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from audit_lib import InputError
-from tests.support import Params, load_params, model_of
+from tests.support import model_of
 
 ROWS = pd.DataFrame({"x": [0.25, 0.75, 0.5], "other": 1}, index=[7, 3, 5])
 
@@ -19,7 +19,7 @@ def returning(tmp_path):
     def returning(expression, **params):
         path = tmp_path / "scorer.py"
         path.write_text(f"import numpy as np, pandas as pd\ndef f(rows):\n    return {expression}\n")
-        return model_of(Params(model=f"{path}:f", features="x", **params))
+        return model_of(model=f"{path}:f", features="x", **params)
 
     return returning
 
@@ -98,7 +98,7 @@ def test_modules_of_one_name_beside_two_params_files(tmp_path):
         source = f"from weights_{folder} import VALUE\ndef f(rows): return [VALUE] * len(rows)"
         (tmp_path / folder / "model.py").write_text(source)
         (tmp_path / folder / "p.yaml").write_text("model: model:f\nfeatures: x")
-        assert list(model_of(load_params(tmp_path / folder / "p.yaml")).score(ROWS)) == [value] * 3
+        assert list(model_of(tmp_path / folder / "p.yaml").score(ROWS)) == [value] * 3
 
 
 def test_a_module_in_a_package(tmp_path):
@@ -106,11 +106,11 @@ def test_a_module_in_a_package(tmp_path):
     (tmp_path / "lending/__init__.py").write_text("CAP = 0.5")
     (tmp_path / "lending/rule.py").write_text("from . import CAP\ndef f(rows): return rows.x.clip(0, CAP)")
     (tmp_path / "p.yaml").write_text("model: lending.rule:f\nfeatures: x")
-    assert list(model_of(load_params(tmp_path / "p.yaml")).score(ROWS)) == [0.25, 0.5, 0.5]
+    assert list(model_of(tmp_path / "p.yaml").score(ROWS)) == [0.25, 0.5, 0.5]
 
 
 def test_an_installed_module():
-    assert list(model_of(Params(model="numpy:square", features="x")).score(ROWS)) == [0.0625, 0.5625, 0.25]
+    assert list(model_of(model="numpy:square", features="x").score(ROWS)) == [0.0625, 0.5625, 0.25]
 
 
 @pytest.mark.parametrize(
@@ -124,4 +124,4 @@ def test_an_installed_module():
 )
 def test_functions_that_cannot_be_loaded(params, said):
     with pytest.raises(InputError, match=said):
-        model_of(Params(**params))
+        model_of(**params)

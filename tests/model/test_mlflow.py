@@ -10,9 +10,10 @@ import pytest
 import requests
 
 from audit_lib import InputError
+from audit_lib import workbook as wb
 from tests.model.zoo import applicants
 from tests.service.processes import OFFLINE, environment, eventually, free_ports, program, running
-from tests.support import load_params, model_of
+from tests.support import facts_of, model_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("mlflow models")]
 
@@ -93,14 +94,14 @@ def test_behind_the_scoring_server(audited, saved, address, source):
     result = audited(data, model=address, features=FEATURES, types=types, whole=source == "memory")
     assert result.decisions == rule(applicants())
     assert requests.get(address.replace("invocations", "version"), timeout=30).text[0].isdigit()
-    assert result.run.provenance["model_version"] == "not given"
+    assert facts_of(result.run, "provenance")["model_version"] == "not given"
 
 
 def test_a_folder_is_typed_by_its_signature(audited, saved, client):
     result = audited(saved / "applicants.csv", model=saved / "signed", allow_pickle=True)
     assert result.decisions == rule(applicants())
     assert (
-        result.run.provenance["model_version"].removeprefix("mlflow:")
+        facts_of(result.run, "provenance")["model_version"].removeprefix("mlflow:")
         in (saved / "signed/MLmodel").read_text()
     )
 
@@ -110,14 +111,14 @@ def test_a_registered_pipeline(audited, saved, client):
     client.create_model_version("loans", str(saved / "pipeline"))
     result = audited(saved / "applicants.csv", model="models:/loans/1", allow_pickle=True)
     assert result.decisions == pd.read_parquet(saved / "predicted.parquet")["own"].tolist()
-    assert model_of(result.run.params).estimator is not None
+    assert wb.load_model(result.run).estimator is not None
 
 
 def test_loading_needs_consent(tmp_path):
     (tmp_path / "MLmodel").touch()
     for model in (str(tmp_path), "models:/loans@champion"):
         with pytest.raises(InputError, match="allow_pickle"):
-            model_of(load_params(None, overrides={"model": model}))
+            model_of(model=model)
 
 
 def test_a_served_classifier_gives_no_scores_for_a_threshold(audited, saved, client):

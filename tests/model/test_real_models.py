@@ -15,13 +15,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.explain.search import Focus
-from audit_lib.model.estimator import as_model
-from audit_lib.model.refit import refitter
-from audit_lib.store.datasets import sample_of, stored_table
-from tests.explain.steps import measure
+from tests.explain.steps import aimed, measure, measure_gaps
+from tests.internals import lower_limits
 from tests.model.zoo import NUMBERS, ZOO, applicants, catboost, lightgbm, xgboost
-from tests.support import Params
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:sklearn", "ignore:The argument 'eval_set'")
 
@@ -50,9 +46,18 @@ def reasons_after_every_call(run):
         "Regularise": wb.Regularise(),
         "Constrain": GridSearch(None, DemographicParity(), grid_size=2, grid_limit=0.6),
     }
-    _, verdicts = wb.try_repairs(sample, Focus("sex", "female", "male"), pd.DataFrame(), candidates)
+    _, verdicts = wb.try_repairs(sample, aimed(sample, "sex", "female", "male"), pd.DataFrame(), candidates)
     assert (verdicts["result"] != "not tried").any()
     return " ".join([*wb.finish_diagnosis(run, sample)["reason"], *verdicts["remark"]])
+
+
+def refit_changes_scores(run):
+    """Where it does, the repairs stand beside a control, which is the model refitted as it is."""
+    sample = measure(run)
+    focus = aimed(sample, "sex", "female", "male")
+    _, verdicts = wb.try_repairs(sample, focus, pd.DataFrame(), {"Drop": wb.Drop(sample.inputs[:1])})
+    assert "drop" in set(verdicts["family"])
+    return "control" in set(verdicts["result"])
 
 
 @pytest.mark.slow
@@ -77,11 +82,9 @@ def test_the_decisions_are_the_models_own(audited, tmp_path, name, source):
         "catboost cat_features",
     ],
 )
-def test_a_refit_on_the_training_rows_is_the_model_again(name):
+def test_a_refit_on_the_training_rows_is_the_model_again(audited, name):
     one, frame = specimen(name), applicants()
-    model = as_model(one.model, name, "", Params(**one.keys))
-    again = refitter(model, 0).fit(frame, frame["repaid"].to_numpy())
-    np.testing.assert_allclose(again(frame), model.score(frame), atol=1e-6)
+    assert not refit_changes_scores(audited(frame, model=one.model, training_data=frame, **one.keys).run)
 
 
 @pytest.mark.slow
@@ -107,7 +110,7 @@ def test_a_gap_is_traced_to_the_category_that_carries_it(audited, monkeypatch, k
     models = {"lightgbm": lightgbm(), "histogram": HistGradientBoostingClassifier(max_iter=8)}
     models |= {"xgboost": xgboost(enable_categorical=True), "catboost": catboost(cat_features=columns[1:])}
     model = models.get(kind, Subclass(**lightgbm().get_params())).fit(frame[columns], frame["repaid"])
-    monkeypatch.setattr("audit_lib.explain.shares._KERNEL_ROWS", 100)
+    lower_limits(monkeypatch, rows_for_kernel_shap=100)
     shares = wb.gap_shares(measure(audited(frame, model=model).run)).set_index("feature")
     assert set(shares["explainer"]) == {explainer}
     assert shares["share"].abs().idxmax() == "area"
@@ -123,10 +126,8 @@ def test_a_diagnosis_without_its_audit_names_the_missing_cell(audited):
 def test_refits_learn_from_training_data(audited, columns):
     training = applicants(700, seed=5)
     model = LogisticRegression().fit(training[NUMBERS], training["repaid"])
-    sample = measure(audited(applicants(), model=model, training_data=training[columns]).run)
-    rows = sample.training_data
-    again = refitter(sample.model, 0).fit(rows.stored, rows.fact("label"))
-    np.testing.assert_allclose(again(applicants()), model.predict_proba(applicants()[NUMBERS])[:, 1])
+    assert not refit_changes_scores(audited(applicants(), model=model, training_data=training[columns]).run)
+    assert refit_changes_scores(audited(applicants(), model=model, training_data=training[columns][:200]).run)
 
 
 def test_training_data_without_a_feature_is_refused_before_any_diagnosis(audited):
@@ -149,7 +150,7 @@ def test_missing_makes_blanks_in_a_file_unless_the_model_learnt_the_value(audite
     result = audited(held_in(source, frame, tmp_path), **keys)
     blanked = source != "memory" and not learnt
     assert result.decisions == (marked & (learnt or blanked)).tolist()
-    notes = " ".join(stored_table(result.run, "audited").notes)
+    notes = " ".join(measure_gaps(result.run).notes)
     assert ("In code and word" in notes) == blanked
 
 
@@ -200,13 +201,17 @@ def typed_frame():
 
 
 @pytest.fixture
-def received(audited):
-    """What a function is given."""
+def received(audited, tmp_path):
+    """What a function is last given, in the run itself."""
+    path = tmp_path / "received.pkl"
+
+    def model(rows):
+        rows.to_pickle(path)
+        return np.arange(len(rows)) % 2
 
     def received(data, features, **keys):
-        run = audited(data, model=lambda rows: np.arange(len(rows)) % 2, features=features, **keys).run
-        model, table = wb.load_model(run).on(stored_table(run, "audited"))
-        return sample_of(run, table, size=500, fields=list(model.inputs), as_stored=True).stored
+        audited(data, model=model, features=features, **keys)
+        return pd.read_pickle(path)
 
     return received
 

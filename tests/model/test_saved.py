@@ -20,7 +20,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
 
 from audit_lib import InputError
-from tests.support import Params, model_of
+from tests.support import model_of
 
 X = pd.DataFrame({"a": np.arange(20.0), "b": np.arange(20.0) % 3})
 HIGH = X["a"].to_numpy() >= 10
@@ -30,7 +30,7 @@ HIGH = X["a"].to_numpy() >= 10
 def loaded(tmp_path):
     def loaded(estimator, **params):
         skops.io.dump(estimator, tmp_path / "m.skops")
-        return model_of(Params(model=str(tmp_path / "m.skops"), **params))
+        return model_of(model=str(tmp_path / "m.skops"), **params)
 
     return loaded
 
@@ -154,8 +154,8 @@ def test_a_pickle_needs_consent_whatever_its_name(tmp_path, name):
     fitted = LogisticRegression().fit(X, HIGH)
     (tmp_path / name).write_bytes(pickle.dumps(fitted))
     with pytest.raises(InputError, match="allow_pickle"):
-        model_of(Params(model=str(tmp_path / name)))
-    model = model_of(Params(model=str(tmp_path / name), allow_pickle=True))
+        model_of(model=str(tmp_path / name))
+    model = model_of(model=str(tmp_path / name), allow_pickle=True)
     np.testing.assert_allclose(model.score(X), fitted.predict_proba(X)[:, 1])
 
 
@@ -163,7 +163,7 @@ def test_files_that_hold_no_model(loaded, tmp_path):
     with pytest.raises(InputError, match="holds a dict"):
         loaded({"weights": [1]})
     with pytest.raises(InputError, match="there is no file"):
-        model_of(Params(model=str(tmp_path / "absent.skops")))
+        model_of(model=str(tmp_path / "absent.skops"))
     (tmp_path / "bad.pkl").write_bytes(b"\x80\x04 cut")
     with pytest.raises(InputError, match=r"cannot load bad\.pkl"):
-        model_of(Params(model=str(tmp_path / "bad.pkl"), allow_pickle=True))
+        model_of(model=str(tmp_path / "bad.pkl"), allow_pickle=True)

@@ -3,19 +3,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audit_lib import InputError
-from audit_lib.params.files import dump_params
-from tests.support import Params, load_params
+from audit_lib import workbook as wb
+from tests.support import cut_short, main, params_of
 
 TEXT = (
     "title: Zürich\ngroups: [country, zip]\nreference:\n  country: NO\n  zip: 02134\nmissing: [NULL, 010]\n"
 )
 
 
+@pytest.fixture(autouse=True)
+def own_outputs(tmp_path, monkeypatch):
+    monkeypatch.setenv("BIAS_AUDIT_OUTPUTS", str(tmp_path / "outputs"))
+
+
 @pytest.fixture
 def loaded(tmp_path):
-    def loaded(content, *settings):
+    def loaded(content, **settings):
         (tmp_path / "p.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_params(tmp_path / "p.yaml", settings)
+        return wb.open_run(params_file=str(tmp_path / "p.yaml"), settings=settings).params
 
     return loaded
 
@@ -55,22 +60,24 @@ def test_mistakes_are_named(loaded, content, said):
         loaded(content)
 
 
-def test_paths_follow_the_file_and_settings_the_working_directory(loaded, tmp_path, monkeypatch):
+def test_paths_follow_the_file_and_settings_the_working_directory(tmp_path, monkeypatch):
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
-    params = loaded("data: a.csv\nid: id", "log=b.csv", "endpoint.retries=0")
+    (tmp_path / "a.csv").write_text("id,sex\n1,f\n2,m\n")
+    (tmp_path / "elsewhere/b.csv").write_text("id,hired\n1,1\n2,0\n")
+    (tmp_path / "p.yaml").write_text("data: a.csv\nid: id\ngroups: sex\ndecision: hired")
+    words = ["run", str(tmp_path / "p.yaml"), "--set=log=b.csv", "--set=endpoint.retries=0"]
+    params = cut_short(lambda: main(words)).params
     assert (params.data, params.log) == (str(tmp_path / "a.csv"), str(tmp_path / "elsewhere/b.csv"))
     assert params.endpoint.retries == 0
 
 
 @given(st.lists(st.text("aé01 :#,'\"-~\n\u00a0") | st.sampled_from(["no", "null", "1e3"]), max_size=4))
-def test_dumped_params_load_back(tmp_path_factory, values):
-    path = tmp_path_factory.mktemp("params") / "p.yaml"
-    path.write_text(dump_params(Params(missing=values)), encoding="utf-8")
-    assert load_params(path).missing == values
+def test_a_runs_params_load_back(values):
+    assert params_of(missing=values).missing == values
 
 
 def test_without_a_file_settings_change_the_loans_unless_they_name_their_own_data():
-    assert load_params(None, ["min_count=50"]).scenarios
-    own = load_params(None, ["data=mine.csv"])
+    assert wb.open_run(settings={"min_count": 50}).params.scenarios
+    own = wb.open_run(settings={"data": "mine.csv"}).params
     assert (own.groups, own.label, own.scenarios) == ([], None, {})

@@ -5,12 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from audit_lib.params.files import load_params
-from audit_lib.store.folder import Run
-from audit_lib.store.results import load_conclusion
-from tests.support import ROOT, visible_text, work_through
+from tests.support import ROOT, Stored, conclusion_of, visible_text, work_through
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unrendered")]
 
 NUMBER = re.compile(r"−?\d(?:[\d,]*\d)?(?:\.\d+)?")
 # Figures that are worked out from cells or the volume, and settings, are in no table.
@@ -18,7 +15,13 @@ DERIVED = re.compile(
     "Number affected|The gap added up|Decisions a year|Rows audited|Limit|Ratio of "
     "the two|Groups with too few|.* difference, as a share|Identifiers exposed|More than at"
 )
-EXAMPLES = ["pricing", "ranking", "funnel", "monitoring", "nyc_ll144"]
+# What was planted in each example, as its report must tell it.
+PLANTED = {
+    "pricing": ["premium is higher for migrant drivers", "The spread in each group"],
+    "ranking": ["shortlisted is lower for the “50+” group", "Average exposure"],
+    "funnel": ["most of all in Engineering", "screen stage in Engineering", "women is widest at the screen"],
+    "monitoring": ["women has widened since 2025-09", "The treatment changed"],
+}
 
 
 def numbers(text):
@@ -40,7 +43,7 @@ def cells_cited(run, finding):
 
 
 def assert_figures_are_cells(run):
-    findings = load_conclusion(run).findings
+    findings = conclusion_of(run).findings
     assert findings
     for finding in findings:
         said = " ".join([finding.claim, finding.magnitude, finding.cause, finding.rejected, finding.advice])
@@ -56,15 +59,16 @@ def assert_figures_are_cells(run):
                 assert clipped or (np.abs(cells - value) <= half).any(), (finding.id, name, shown)
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_each_figure_in_an_example_is_a_cell_that_it_cites(name, tmp_path, small_forest):
-    keys = load_params(ROOT / f"params/{name}.yaml").model_dump(exclude_unset=True)
-    assert_figures_are_cells(work_through(tmp_path, **keys).run)
+@pytest.mark.parametrize("name", PLANTED)
+def test_an_example_tells_what_was_planted_in_figures_that_are_cells(name, tmp_path, small_forest):
+    worked = work_through(tmp_path, params_file=ROOT / f"params/{name}.yaml")
+    assert worked.conclusion.verdict == "do_not_deploy"
+    assert [text for text in PLANTED[name] if text not in worked.report] == []
+    assert_figures_are_cells(worked.run)
 
 
 def test_so_is_each_in_the_eu_example_whose_law_is_on_the_first_screen(tmp_path, small_forest):
-    keys = load_params(ROOT / "params/eu_ai_act.yaml", ["synthetic.rows=3000"]).model_dump(exclude_unset=True)
-    worked = work_through(tmp_path, **keys)
+    worked = work_through(tmp_path, params_file=ROOT / "params/eu_ai_act.yaml", **{"synthetic.rows": 3000})
     assert_figures_are_cells(worked.run)
     page = worked.pages["05_write_findings"]
     assert 'href="#records-eu_ai_act"' in page.partition("<h2")[0] and 'id="records-eu_ai_act"' in page
@@ -73,8 +77,9 @@ def test_so_is_each_in_the_eu_example_whose_law_is_on_the_first_screen(tmp_path,
     assert f"Collect about {needed} more records" in worked.report
 
 
-def test_so_is_each_in_the_pay_example(finished):
-    assert_figures_are_cells(Run(finished("pay", ROOT / "params/pay.yaml")))
+@pytest.mark.parametrize("name", ["pay", "nyc_ll144"])
+def test_so_is_each_in_the_examples_that_the_manual_runs(finished, name):
+    assert_figures_are_cells(Stored(finished(name, ROOT / f"params/{name}.yaml")))
 
 
 @pytest.fixture(params=["loans", "worked"])
@@ -84,12 +89,12 @@ def folder(request, finished):
 
 
 def test_so_is_each_in_a_run_on_real_kernels(folder):
-    assert_figures_are_cells(Run(folder))
+    assert_figures_are_cells(Stored(folder))
 
 
 def test_each_link_opens_on_its_own_finding_s_figures(folder):
     report = (folder / "report.html").read_text()
-    for number, finding in enumerate(load_conclusion(Run(folder)).findings, 1):
+    for number, finding in enumerate(conclusion_of(Stored(folder)).findings, 1):
         card = report.split(f'id="finding-{number}"')[1].split("</article>")[0]
         page, anchor = re.search(r'href="(notebooks/[^#]+)#([^"]+)"', card).groups()
         panel = (folder / page).read_text().split(f'id="{anchor}">')[1].split("</table>")[0]
@@ -98,7 +103,7 @@ def test_each_link_opens_on_its_own_finding_s_figures(folder):
 
 
 def cited_cells(folder):
-    for number, finding in enumerate(load_conclusion(Run(folder)).findings, 1):
+    for number, finding in enumerate(conclusion_of(Stored(folder)).findings, 1):
         page, anchor = finding.evidence[0].split("#")
         cell = (folder / page).read_text().split(f'id="{anchor}">')[1].split('<div class="cell"')[0]
         yield number, finding, cell
@@ -111,7 +116,7 @@ def test_the_row_is_marked_with_a_way_back_beside_it(folder):
 
 
 def test_the_marked_row_of_the_cell_s_own_table_is_in_the_finding_s_units(loans_run):
-    move = next(Run(loans_run).load("neutralised").query("role == 'proxy'").itertuples())
+    move = next(Stored(loans_run).load("neutralised").query("role == 'proxy'").itertuples())
     cell = next(cell for _, finding, cell in cited_cells(loans_run) if finding.kind == "proxy")
     (row,) = re.findall(r'<tr class="cited">.*?</tr>', cell, flags=re.DOTALL)
     assert f"{move.feature} {100 * move.gap:.1f} points {100 * move.gap_without:.1f} points" in visible_text(

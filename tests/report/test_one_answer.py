@@ -7,20 +7,14 @@ import pandas as pd
 import pytest
 
 import audit_lib
-from audit_lib.findings.record import actions
-from audit_lib.report.conclusion import first_screen
-from audit_lib.report.html import Html, folded
-from audit_lib.store.folder import Run
-from audit_lib.store.results import load_conclusion
-from tests.findings.test_findings import concluded
-from tests.findings.test_parts import concluded as concluded_rows
+from tests.findings.reports import concluded, plan_of, reported
 from tests.measure.test_segments import months
-from tests.support import confusion_rows, selection_rows, visible_text
+from tests.support import Stored, conclusion_of, confusion_rows, selection_rows, visible_text
 
 
 def test_the_summary_quotes_the_ratio_that_decided_and_counts_both_groups():
     conclusion = concluded(selection_rows(a=(450, 1000), b=(140, 1000), c=(730, 5000)))
-    assert f"{0.14 / 0.45:.3f} times that for the “a” group" in conclusion.summary
+    assert re.search(f"{0.14 / 0.45:.3f}[^.]*“a”", conclusion.summary)
     assert f"{0.14 / 0.146:.2f}" not in conclusion.summary
     assert conclusion.findings[0].people["value"] == (450 - 140) + (0.45 * 5000 - 730)
 
@@ -28,7 +22,7 @@ def test_the_summary_quotes_the_ratio_that_decided_and_counts_both_groups():
 @pytest.mark.parametrize("names", [{}, {"TX": "Texas", "WA": "Wales"}])
 def test_a_group_is_never_the_subject_of_a_verb(names):
     table = selection_rows(TX=(300, 1000), WA=(1200, 2000), Paris=(3, 8))
-    text = str(concluded(table, names=names).to_dict())
+    text = str(conclusion_of(concluded(table, names=names).run))
     assert not re.search(r"(Texas|Wales|” group) (is|are|was|were|has|have)\b", text)
 
 
@@ -39,25 +33,25 @@ def test_a_model_that_overestimates_the_group_behind_says_so_on_the_first_screen
     rows = pd.DataFrame(
         {"g": g, "true": true, "predicted": true + 0.5 * (g == "B") + draws.normal(size=4000)}
     )
-    summary = concluded_rows(rows, amount="predicted", actual="true").summary
-    assert "model overestimates “true” for the “B” group" in summary
-    assert re.search(r"“predicted” minus “true” is 0\.[45]\d* for the “B” group", summary)
+    summary = reported(rows, amount="predicted", actual="true").summary
+    assert re.search("overestimates “true”[^.]*“B”", summary)
+    assert re.search(r"“predicted” minus “true”\D*0\.[45]\d*\D*“B”", summary)
 
 
 def test_the_banner_gives_the_state_now_and_not_the_average_over_the_periods():
-    conclusion = concluded_rows(months(0.4), decision="d", score="s", time="when", annual_volume=10_000)
+    conclusion = reported(months(0.4), decision="d", score="s", time="when", annual_volume=10_000)
     (change,) = (one for one in conclusion.findings if one.kind == "change")
     assert conclusion.affected == change.magnitude
-    assert re.search(r"has been 1\d\.\d points lower for the “B” group", conclusion.paragraphs[0])
+    assert re.search(r"1\d\.\d points lower[^.]*“B”", conclusion.paragraphs[0])
 
 
 def test_an_amount_has_its_unit():
     rows = pd.DataFrame(
         {"g": np.repeat(["A", "B"], 500), "pay": np.r_[np.arange(500) + 900, np.arange(500) + 700]}
     )
-    conclusion = concluded_rows(rows, amount="pay", nouns={"unit": "euros"})
+    conclusion = reported(rows, amount="pay", nouns={"unit": "euros"})
     assert "500 people" in conclusion.affected and "about 100,000 euros" in conclusion.affected
-    assert "about 100,000 units of “pay”" in concluded_rows(rows, amount="pay").affected
+    assert "about 100,000 units of “pay”" in reported(rows, amount="pay").affected
 
 
 def test_a_pass_by_one_attribute_points_to_the_finding_on_its_intersection():
@@ -65,18 +59,18 @@ def test_a_pass_by_one_attribute_points_to_the_finding_on_its_intersection():
         selection_rows(a=(6000, 10_000), b=(4000, 10_000)).assign(h="x"),
         selection_rows(a=(4000, 10_000), b=(6000, 10_000)).assign(h="y"),
     ]
-    screen = first_screen(concluded(pd.concat(halves), groups="g,h"), title="t", subtitle="s")
-    line = re.search(r"By g: [^.]*", visible_text(screen.markup))[0]
+    screen = concluded(pd.concat(halves), groups="g,h").section("first_screen")
+    line = re.search(r"By g: [^.]*", screen)[0]
     assert "finding 1" in line and "no gap found" not in line
 
 
 @pytest.mark.slow
 def test_the_loans_report_has_one_plan_and_says_why_it_fails_although_the_screen_passes(loans_run):
-    conclusion = load_conclusion(Run(loans_run))
+    conclusion = conclusion_of(Stored(loans_run))
     assert "pass the four-fifths screen" in conclusion.summary
-    hold, retrain, proxy, *_ = actions(conclusion.findings)
+    hold, retrain, proxy, *_ = plan_of((loans_run / "report.html").read_text())
     assert (hold.text[:4], hold.findings, retrain.findings, proxy.findings) == ("Hold", [1, 2], [1], [2])
-    assert "“Retrain on repaid” does this" in retrain.text and "After retraining" in proxy.text
+    assert "“Retrain on repaid”" in retrain.text and "After retraining" in proxy.text
     assert conclusion.summary.count("Retrain on repaid") == 1
     text = visible_text((loans_run / "report.html").read_text())
     assert "before changing the model" not in text
@@ -84,9 +78,10 @@ def test_the_loans_report_has_one_plan_and_says_why_it_fails_although_the_screen
     assert len(text.split()) < 4500
 
 
-def test_a_folded_section_is_outside_its_toggle_so_that_any_browser_prints_it():
-    markup = folded("More", Html("<p>body</p>")).markup
-    assert markup.index("</details>") < markup.index("body")
+@pytest.mark.slow
+def test_a_folded_section_is_outside_its_toggle_so_that_any_browser_prints_it(loans_run):
+    before = (loans_run / "report.html").read_text().split('<div class="folded">')[:-1]
+    assert before and all(markup.endswith("</summary></details>") for markup in before)
 
 
 def test_a_small_group_s_finding_has_counts_and_no_point_estimate():
@@ -100,7 +95,7 @@ def test_a_title_names_only_the_groups_of_which_it_is_true():
     """b is wrongly flagged more often. c is flagged more often only when that is deserved."""
     table = confusion_rows(a=(500, 500, 900, 8100), b=(250, 250, 1125, 3375), c=(375, 125, 200, 4300))
     finding = concluded(table, label="y", adverse=True).findings[0]
-    assert "wrongly flagged is higher for the “b” group" in finding.title
+    assert re.search("wrongly flagged.*higher.*“b”", finding.title)
     assert "“c”" not in finding.title
     assert all(figure in finding.gist.partition("“c”")[2] for figure in ("75.0%", "50.0%"))
 

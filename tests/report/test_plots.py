@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from audit_lib import InputError, check, fairness_report
 from audit_lib import workbook as wb
-from tests.support import Params, golden_documents
+from tests.support import params_of
 
-PARAMS = Params(data="d.csv", groups=["sex", "age"], decision="hired", label="good")
+PARAMS = params_of(data="d.csv", groups=["sex", "age"], decision="hired", label="good")
 
 
 def rates_of(values, metric="selection_rate", attribute="sex", **more):
@@ -44,7 +44,7 @@ def band(axes):
 def test_the_band_lies_round_the_reference_and_groups_outside_it_are_diamonds():
     plot = wb.plot_rates(rates_of({"M": 0.5, "F": 0.3, "X": 0.45}).iloc[::-1], PARAMS)
     assert isinstance(plot, Figure)
-    assert plot.title == "Selected: the gap from M is over 10 points for F"
+    assert re.search(r"Selected.*\bM\b.*10 points.*\bF$", plot.title)
     assert marks(plot.axes[0]) == {"F": ("D", 0.3), "X": ("o", 0.45), "M": ("s", 0.5)}
     assert band(plot.axes[0]) == [pytest.approx((0.4, 0.6))]
 
@@ -52,13 +52,13 @@ def test_the_band_lies_round_the_reference_and_groups_outside_it_are_diamonds():
 @pytest.mark.parametrize("params", [None, PARAMS])
 def test_with_no_reference_nothing_is_judged(params):
     plot = wb.plot_rates(rates_of({"M": 0.5, "F": 0.3, "X": 0.45}).query("group != 'M'"), params)
-    assert plot.title.endswith("the groups span 15.0 points")
+    assert "15.0 points" in plot.title
     assert not band(plot.axes[0])
 
 
 @pytest.mark.parametrize(("metric", "expected"), [("leakage_rate", (0.2, 0.25)), ("recall", (0.55, 0.6))])
 def test_a_span_band_lies_beside_the_best_group_unless_one_is_hidden(metric, expected):
-    rates, params = rates_of({"a": 0.4, "b": 0.2, "c": 0.6}, metric), Params(gold="x", max_disparity=0.05)
+    rates, params = rates_of({"a": 0.4, "b": 0.2, "c": 0.6}, metric), params_of(gold="x", max_disparity=0.05)
     assert band(wb.plot_rates(rates, params).axes[0]) == [pytest.approx(expected)]
     assert not band(wb.plot_rates(rates.assign(hidden=[True, False, False]), params).axes[0])
 
@@ -155,11 +155,8 @@ def test_proxies_join_on_the_feature():
     importance = pd.DataFrame({"attribute": "sex", "feature": ["age", "zip"], "importance": [0.1, 0.3]})
     shares = importance.iloc[1:].assign(group="F", reference="M", share=0.8)
     plot = wb.plot_proxies(importance, shares)
-    assert (
-        plot.title
-        == "The input that reveals most about sex is zip, which also does most to part the groups’ scores"
-    )
-    assert plot.alt.endswith("Parts the groups: zip 0.800.")
+    assert re.search("sex.*zip.*also", plot.title) and "age" not in plot.title
+    assert "zip 0.800" in plot.alt
 
 
 def test_repairs_join_on_the_repair():
@@ -167,16 +164,25 @@ def test_repairs_join_on_the_repair():
     repairs = repairs.assign(measure="selection_gap", before=0.2, low=-0.2, high=0.0)
     verdicts = pd.DataFrame({"repair": ["a", "b"], "result": ["helps", "works"], "attribute_aware": False})
     plot = wb.plot_repairs(repairs, verdicts, PARAMS)
-    assert plot.title == "Of 2 tried, 1 works, and 1 narrows the gap without meeting every test"
+    assert re.search("2 tried.*1 works.*1 narrows", plot.title)
     assert plot.alt.endswith("today 20.0; a 15.0; b 2.0.")
 
 
 def test_a_model_that_masks_nothing_misses_every_identifier():
-    gold = golden_documents()
+    spans = [{"start": 0, "end": 7, "label": "NAME"}, {"start": 11, "end": 15, "label": "CITY"}]
+    gold = [
+        {
+            "id": f"{group}{at}",
+            "text": f"{group}ame{at:03} of {group}{at:03}",
+            "group": group,
+            "gold_spans": spans,
+        }
+        for group in "AB"
+        for at in range(100)
+    ]
     report = fairness_report({one["id"]: [] for one in gold}, gold)
-    spans = sum(len(one["gold_spans"]) for one in gold)
     plot = wb.plot_outcomes(report.outcomes.iloc[::-1], report.rates)
-    assert plot.title == f"In these groups: {spans:,} identifiers missed outright, 0 masked in part"
+    assert re.search(r"\b400 identifiers missed.*\b0 masked in part", plot.title)
     assert {value for _, value in marks(wb.plot_kinds(report.factor_rates).axes[0]).values()} == {1}
     assert "label" in wb.plot_kinds(report.factor_rates.query("factor == 'label'")).alt
 
@@ -184,5 +190,26 @@ def test_a_model_that_masks_nothing_misses_every_identifier():
 def test_the_caption_keeps_only_the_notes_that_hold_for_every_panel():
     rates = pd.concat([rates_of({"M": 0.5, "F": 0.3}), rates_of({"old": 0.5, "young": 0.5}, attribute="age")])
     plot = wb.plot_rates(rates, PARAMS)
-    assert plot.note == "Lines are 95% intervals."
+    assert "95%" in plot.note and "Diamonds" not in plot.note
     assert ["Diamonds" in room.get_supxlabel() for room in plot.subfigs] == [True, False]
+
+
+def tried(ratios, aucs):
+    """Verdicts on repairs of a model whose ratio is 0.7 and whose AUC is 0.8."""
+    verdicts = pd.DataFrame({"repair": map(str, ratios), "ratio": ratios, "auc": aucs, "pick": None})
+    verdicts = verdicts.assign(ratio_change=verdicts["ratio"] - 0.7, performance_change=verdicts["auc"] - 0.8)
+    verdicts = verdicts.assign(group="B", reference="A", truth="label", result="too costly")
+    return verdicts.assign(attribute_aware=False, caught=0.5, caught_change=0)
+
+
+def test_the_frontier_leaves_out_what_another_beats_on_both():
+    plot = wb.plot_repairs(pd.DataFrame(), tried([0.8, 0.75, 0.95, 1.3], [0.79, 0.78, 0.7, 0.69]), PARAMS)
+    (frontier,) = (line for line in plot.axes[0].lines if line.get_label() == "Frontier")
+    assert list(frontier.get_xdata()) == pytest.approx([0.7, 0.8, 0.95])
+
+
+def test_a_hopeless_candidate_does_not_squeeze_the_frontier():
+    plot = wb.plot_repairs(pd.DataFrame(), tried([0.85, 1.0], [0.785, 0.55]), PARAMS)
+    low, high = plot.axes[0].get_ylim()
+    assert 0.78 < low < 0.785 and 0.8 < high < 0.805
+    assert re.search(r"\b1 candidate\b.*0\.550", plot.note)

@@ -8,13 +8,11 @@ import pytest
 
 import audit_lib
 from audit_lib import workbook as wb
-from audit_lib.api import check_with
-from audit_lib.params.decisions import CheckParams
-from audit_lib.privacy.protect import hide_small_counts
+from tests.explain.steps import measured
 from tests.support import main, one, work_through
 from tests.workbook.test_editing import opened
 
-pytestmark = pytest.mark.usefixtures("small_forest")
+pytestmark = pytest.mark.usefixtures("small_forest", "unrendered")
 
 
 def payroll():
@@ -89,13 +87,13 @@ def test_memory_and_an_explicit_zero_keep_every_figure(tmp_path, capsys):
         main(["check", str(path), "--groups", "gender", "--amount", "pay", "--json", *flags])
         rates = json.loads(capsys.readouterr().out)["rates"]
         assert [rate["value"] for rate in rates if rate["group"] == "non-binary"] == [shown]
-    worked = work_through(tmp_path, people, groups=["gender"], amount="pay", hide_counts_under=0)
-    assert one(worked.run.load("rates"), group="non-binary")["value"] == 123_456
+    run = measured(tmp_path, people, groups=["gender"], amount="pay", hide_counts_under=0)
+    assert one(run.load("rates"), group="non-binary")["value"] == 123_456
 
 
 def test_a_user_s_own_summary_loses_the_same_results(tmp_path):
     people = payroll()
-    run = work_through(tmp_path, people, groups=["gender"], amount="pay").run
+    run = measured(tmp_path, people, groups=["gender"], amount="pay")
     by_site = people.assign(site=people["site"].where(people.index > 1, "remote")).groupby("site")["pay"]
     run.save(means=people.groupby("gender")[["pay"]].mean(), sites=by_site.agg(["mean", "count"]))
     assert run.load("means")["pay"].isna().to_dict() == {"man": False, "non-binary": True, "woman": False}
@@ -131,16 +129,16 @@ def test_a_small_group_s_tiers_are_hidden(tmp_path):
 @pytest.mark.parametrize(
     "keys", [{"decision": "p", "label": "y"}, {"score": "s", "top_k": 20}, {"stages": ["p", "offer"]}]
 )
-def test_the_shared_rates_are_the_same_whatever_happened_to_a_group_of_one(keys):
+def test_the_shared_rates_are_the_same_whatever_happened_to_a_group_of_one(tmp_path, keys):
     """Of the others, 53 and 48 are selected, and 11 and 8 are in the top 19, so no rounding tips over."""
     group, selected = ["X", *"F" * 100, *"M" * 100], np.r_[0, np.arange(100) < 53, np.arange(100) < 48]
     score = np.r_[0, np.linspace(0.1, 0.5, 200)] + np.r_[0, np.arange(100) < 11, np.arange(100) < 8]
-    params, shared = CheckParams(groups=["g"], **keys), []
+    shared = []
     for result in (0, 1):
         rows = pd.DataFrame({"g": group, "p": selected, "y": np.arange(201) % 2, "s": score, "offer": 0})
         rows.loc[0, ["p", "y", "s"]] = result, result, 2.0 * result
         rows.loc[(rows["p"] == 1) & (rows.index % 2 == 1), "offer"] = 1
-        rates = hide_small_counts(check_with(rows, params), params).all_rates
+        rates = measured(tmp_path, rows, groups="g", **keys).load("rates")
         rates = rates[(rates["group"] == "X") | (rates["metric"] == "selection_rate")]
         shared.append(
             rates[["group", "metric", "numerator", "denominator", "rounded"]].reset_index(drop=True)

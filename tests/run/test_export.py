@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.report.records.runs import make_run, selected
-from tests.support import existing_run, finish, main
+from tests.support import Stored, edit_manifest, finish, main, manifest_of
 
 TABLE = selected(f=(100, 400), m=(200, 400))
 KEYS = {"groups": "sex", "decision": "hired", "frameworks": "eu_ai_act"}
@@ -28,7 +28,7 @@ def test_the_zip_has_no_rows_and_still_verifies(tmp_path, export, capsys):
         archive.extractall(tmp_path / "received")
     assert names == {
         "manifest.json",
-        *(name for name in run.manifest["files"] if not name.startswith("data/")),
+        *(name for name in manifest_of(run)["files"] if not name.startswith("data/")),
     }
     received = tmp_path / "received" / run.folder.name
     assert (received / "metrics/rates.csv").read_bytes() == (run.folder / "metrics/rates.csv").read_bytes()
@@ -51,7 +51,7 @@ def test_credentials_and_local_folders_stay_behind(tmp_path, export):
     )
     run.save(sources=pd.DataFrame({"place": [run.params.data, None], "files": [1, 2]}))
     finish(run)
-    run = type(run)(run.folder.parent.rename(tmp_path / "moved") / run.folder.name)
+    run = Stored(run.folder.parent.rename(tmp_path / "moved") / run.folder.name)
     with export(run, "--output", str(tmp_path / "out.zip")) as archive:
         everything = b"".join(map(archive.read, archive.namelist())).decode(errors="replace")
         archive.extractall(tmp_path / "received")
@@ -60,9 +60,12 @@ def test_credentials_and_local_folders_stay_behind(tmp_path, export):
     assert "model: https://models.example\n" in everything and "data: people.csv\n" in everything
     received = tmp_path / "received" / run.folder.name
     assert json.loads((received / "cell.ipynb").read_text())["data"] == "people.csv"
-    assert existing_run(received).load("sources").fillna("").values.tolist() == [["people.csv", 1], ["", 2]]
+    assert Stored(received).load("sources").fillna("").values.tolist() == [
+        ["people.csv", 1],
+        ["", 2],
+    ]
     original = json.loads((received / "manifest.json").read_text())["exported"]["redacted"]
-    assert original["params.yaml"] == run.manifest["files"]["params.yaml"]
+    assert original["params.yaml"] == manifest_of(run)["files"]["params.yaml"]
     assert main(["verify", str(received)]) == 0
 
 
@@ -72,6 +75,6 @@ def test_it_refuses_what_would_mislead(tmp_path, capsys):
     (run.folder / "report.html").write_text("All is well.")
     assert main(["export", str(run.folder)]) == 2
     assert "changed: report.html" in capsys.readouterr().err
-    run.update_manifest(status="failed")
+    edit_manifest(run, status="failed")
     assert main(["export", str(run.folder)]) == 2
     assert not list(tmp_path.rglob("*.zip*"))

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from tests.report.records.runs import gap, make_run, selected
-from tests.support import ROOT, main
+from tests.support import ROOT, edit_manifest, main
 
 UNFAIR, FAIR = selected(f=(100, 400), m=(200, 400)), selected(f=(1000, 2000), m=(1000, 2000))
 FINDING = gap("sex", group="f", metric="selection_rate", title="<b>Fewer women</b>")
@@ -19,7 +19,7 @@ def quarters(tmp_path):
 
     def add(days_ago, table, findings=(), name="hiring", **keys):
         run = make_run(tmp_path, table, findings, name=name, groups="sex", decision="hired", **keys)
-        run.update_manifest(started=f"{TODAY - timedelta(days_ago)}T09:00:00+00:00")
+        edit_manifest(run, started=f"{TODAY - timedelta(days_ago)}T09:00:00+00:00")
         return run
 
     return add
@@ -105,7 +105,7 @@ def test_failed_and_damaged_runs_are_listed_beside_those_of_every_format(quarter
     for version in (1, 2, 3):
         shutil.copytree(ROOT / f"tests/formats/{version}/run", tmp_path / f"outputs/old{version}")
     shutil.copytree(ROOT / "tests/formats/1/span_run", tmp_path / "outputs/spans")
-    quarters(3, UNFAIR).update_manifest(status="failed", error="The kernel died.")
+    edit_manifest(quarters(3, UNFAIR), status="failed", error="The kernel died.")
     (quarters(2, UNFAIR).folder / "findings.json").write_text("{}")
     (quarters(1, UNFAIR).folder / "manifest.json").write_text("[")
     found, page = history()
@@ -115,7 +115,7 @@ def test_failed_and_damaged_runs_are_listed_beside_those_of_every_format(quarter
 
 
 def test_an_audit_whose_only_run_failed_is_in_the_top_table(quarters, history):
-    quarters(0, FAIR).update_manifest(status="failed", error="The kernel died.")
+    edit_manifest(quarters(0, FAIR), status="failed", error="The kernel died.")
     top = history()[1].partition("</table>")[0]
     assert "<td>hiring</td>" in top and "No run of this audit gave a result" in top
 

@@ -5,30 +5,33 @@ from contextlib import suppress
 
 import nbformat
 import psutil
-import pytest
 
-from audit_lib.run.kernel import CellFailed, execute
-
-
-def notebook(path, *cells):
-    nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells))), path)
-    return path
+from tests.run.test_runner import CONCLUDE
+from tests.support import main
 
 
-def test_kernels_stay_apart_and_leave_nothing_behind(tmp_path, monkeypatch):
+def run_series(folder, *notebooks):
+    """The exit status of a run of notebooks that have these cells."""
+    for number, sources in enumerate(notebooks, 1):
+        cells = list(map(nbformat.v4.new_code_cell, ("run_folder = ''", *sources)))
+        cells[0].metadata["tags"] = ["parameters"]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells), folder / f"0{number}_step.ipynb")
+    return main(
+        ["run", "--set=data=synthetic", f"--set=notebooks={folder}", "--outputs", str(folder / "out")]
+    )
+
+
+def test_kernels_stay_apart_and_leave_nothing_behind(tmp_path, monkeypatch, capsys):
     temporary = tmp_path / "temporary"
     temporary.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     monkeypatch.setenv("TMPDIR", str(temporary))
-    first = notebook(tmp_path / "1.ipynb", "import os\nos.seen = seen = True")
-    second = notebook(
-        tmp_path / "05_write_findings.ipynb",
+    first = ["import os\nos.seen = seen = True"]
+    second = (
         "import os, sys\nassert not hasattr(os, 'seen') and not {'seen', 'audit_lib', 'gc'} & set(dir())",
         "import tempfile\ntempfile.mkstemp()\nos.kill(os.getpid(), 9)",
     )
-    execute(first, tmp_path / "done.ipynb", {}, timeout=60, say=print)
-    with pytest.raises(CellFailed, match="the kernel died"):
-        execute(second, tmp_path / "done.ipynb", {}, timeout=60, say=print)
+    assert run_series(tmp_path, first, second) == 3 and "the kernel died" in capsys.readouterr().err
     assert not list(temporary.iterdir())
 
 
@@ -40,13 +43,8 @@ def test_a_kernel_and_what_it_started_have_ended_before_the_next_notebook_begins
         "import subprocess, sys\n"
         f"subprocess.run([sys.executable, '-c', {orphan!r}], stdout=open({str(tmp_path / 'pid')!r}, 'w'))"
     )
-    series = [
-        notebook(tmp_path / "1.ipynb", leaving, starting),
-        notebook(tmp_path / "2.ipynb", f"import pathlib\nprint({late}.exists())"),
-    ]
-    for path in series:
-        execute(path, tmp_path / "done.ipynb", {}, timeout=60, say=print)
-    assert nbformat.read(tmp_path / "done.ipynb", as_version=4).cells[-1].outputs[0].text == "True\n"
+    second = [f"import pathlib\nassert {late}.exists()", CONCLUDE]
+    assert run_series(tmp_path, [leaving, starting], second) == 0
     with suppress(psutil.NoSuchProcess):
         assert psutil.Process(int((tmp_path / "pid").read_text())).status() == psutil.STATUS_ZOMBIE
 

@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.report.test_browser import CHROMIUM
-from tests.support import edit_cell, existing_run, main, messy_people
+from tests.support import Stored, edit_cell, facts_of, main, messy_people
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="no Chromium on PATH or in CHROMIUM")]
 
@@ -91,7 +91,7 @@ class Lab:
 
     @property
     def draft(self):
-        return existing_run(
+        return Stored(
             (self.folder / "notebooks" / self.shown(".open-run dd").nth(2).text_content()).resolve()
         )
 
@@ -162,7 +162,7 @@ def test_one_audit_from_init_to_the_report(lab):
     lab.edit("read", "applicants)", "applicants)\ndisplay(wb.to_frame(run, rows).head(20))")
     lab.run_all()
     assert "mine.yaml" in lab.status
-    assert lab.draft.provenance["data"] == "mine.csv"
+    assert facts_of(lab.draft, "provenance")["data"] == "mine.csv"
     # The user sees rows about people, and the draft's copy of the notebook does not keep them.
     assert "nurse" in lab.shown("table:has-text('nurse')").text_content()
     kept = (lab.draft.folder / "notebooks/01_build_dataset.ipynb").read_text()
@@ -196,9 +196,10 @@ def test_one_audit_from_init_to_the_report(lab):
     lab.run_all()
     draft = lab.draft
     assert "threshold = 0.7 (run in 02_score_model, not saved)" in lab.status
-    assert draft.facts("model")["threshold"] == 0.7
+    assert facts_of(draft, "model")["threshold"] == 0.7
     assert (
-        draft.provenance["model_version"].startswith("GaussianNB") and "LogisticRegression" not in lab.status
+        facts_of(draft, "provenance")["model_version"].startswith("GaussianNB")
+        and "LogisticRegression" not in lab.status
     )
 
     # Outputs have the report's look in either theme, and JupyterLab keeps its own.

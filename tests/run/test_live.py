@@ -11,7 +11,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 from tests.run.series import without_diagnosis
-from tests.support import existing_run, visible_text
+from tests.support import Stored, visible_text
 
 pytestmark = pytest.mark.slow
 
@@ -120,7 +120,7 @@ class Project:
     @property
     def draft(self):
         (manifest,) = self.root.glob("outputs/drafts/*/manifest.json")
-        return existing_run(manifest.parent)
+        return Stored(manifest.parent)
 
     @property
     def report(self):
@@ -173,7 +173,7 @@ def test_results_from_before_a_change_of_settings_cannot_be_used(project):
     third.run_all(until="rates")
     second.edit("parameters", "settings = {}", f"settings = {project.series.setting}")
     second.run_all()
-    with pytest.raises(Stopped, match="out of date, because the settings or the data have changed"):
+    with pytest.raises(Stopped, match=r"out of date.*settings"):
         third.run("rates")
     assert "(run in 02_" in third.run("parameters", "open-run")
     with pytest.raises(Stopped, match=r"`counts` is out of date.*from the top"):
@@ -195,14 +195,14 @@ def test_a_notebook_is_run_as_saved_until_its_own_results_are_complete(project):
     second.edit("classifier", FOREST, FOREST.replace("RandomForest", "ExtraTrees"))
     second.run("classifier", "close-run")
     second.save()
-    with pytest.raises(Stopped, match="02_score_model has been changed or run again"):
+    with pytest.raises(Stopped, match=r"02_score_model.*changed"):
         third.run("rates")
     assert "ExtraTreesClassifier" in third.run_all(until="rates")
 
     # The forest has no seed of its own, and decides alike when it is trained again on another kernel.
-    behind_the_scenes = project.draft.data("audited.parquet").read_bytes()
+    behind_the_scenes = (project.draft.folder / "data/audited.parquet").read_bytes()
     second.run_all()
-    assert project.draft.data("audited.parquet").read_bytes() == behind_the_scenes
+    assert (project.draft.folder / "data/audited.parquet").read_bytes() == behind_the_scenes
 
 
 @decisions_only

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import nbformat
 import pytest
 
-from tests.support import COMMAND, ROOT, Params, bias_audit, create_run, existing_run, main
+from tests.support import COMMAND, ROOT, Stored, bias_audit, main, manifest_of, new_run
 
 CONCLUDE = """
 import json, pathlib
@@ -69,16 +69,17 @@ def under_way(tmp_path):
     return process, mark
 
 
-def test_a_killed_runner_leaves_a_failed_run(tmp_path):
+def test_a_killed_runner_leaves_a_failed_run(tmp_path, capsys):
     process, _ = under_way(tmp_path)
     (folder,) = (tmp_path / "out").iterdir()
-    assert existing_run(folder).manifest["status"] == "running"
+    assert manifest_of(Stored(folder))["status"] == "running"
     # What a power cut would leave: no process that holds the lock, and none to rename the spare.
     cut_off = shutil.copytree(folder, tmp_path / "cut off")
     process.kill()
     process.communicate(timeout=90)
     assert json.loads((folder / "manifest.json").read_text())["status"] == "failed"
-    assert existing_run(cut_off).manifest["status"] == "failed"
+    capsys.readouterr()
+    assert main(["verify", str(cut_off)]) == 1 and "failed" in "".join(capsys.readouterr())
 
 
 def test_a_full_disk_gives_one_message_and_a_failed_run(tmp_path):
@@ -160,7 +161,6 @@ def test_bad_params_are_refused_before_any_folder_is_made(tmp_path, capsys, sett
 
 
 def test_runs_in_the_same_second_get_their_own_folders(tmp_path):
-    params = Params(name="../same name")
     with ThreadPoolExecutor(8) as pool:
-        folders = set(pool.map(lambda _: create_run(params, tmp_path).folder, range(8)))
+        folders = set(pool.map(lambda _: new_run(tmp_path, name="../same name").folder, range(8)))
     assert (len(folders), {folder.parent for folder in folders}) == (8, {tmp_path})

@@ -16,10 +16,9 @@ from papermill import PapermillExecutionError, execute_notebook
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.run import session
-from audit_lib.run.drafts import Frontend
+from tests.internals import in_editor
 from tests.run.test_runner import CONCLUDE
-from tests.support import ROOT, Params, create_run, edit_cell, existing_run, file_hashes, main, one
+from tests.support import ROOT, Stored, edit_cell, edit_manifest, file_hashes, main, manifest_of, new_run, one
 
 
 def papermill(notebook, folder, *arguments):
@@ -39,7 +38,7 @@ def executed(notebook, folder, **parameters):
 
 def only_draft(folder):
     (draft,) = (folder / "outputs/drafts").iterdir()
-    return existing_run(draft)
+    return Stored(draft)
 
 
 @pytest.mark.slow
@@ -49,7 +48,7 @@ def test_a_later_notebook_with_a_params_file_runs_the_earlier_ones_first(tmp_pat
     )
     assert result.returncode == 0, result.stderr
     run = only_draft(tmp_path)
-    assert (run.params.min_count, run.params.annual_volume, len(run.manifest["steps"])) == (50, 18_000, 2)
+    assert (run.params.min_count, run.params.annual_volume, len(manifest_of(run)["steps"])) == (50, 18_000, 2)
     assert one(run.load("cell_sizes"), part="all", group="F").people == 1951
 
 
@@ -83,7 +82,7 @@ def test_a_notebook_with_no_file_is_known_by_what_it_reads_and_writes(tmp_path, 
     shown = "print('first'); display('second'); 'third'"
     notebook.cells.insert(-1, nbformat.v4.new_code_cell(shown))
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-    steps = only_draft(tmp_path).manifest["steps"]
+    steps = manifest_of(only_draft(tmp_path))["steps"]
     assert [step["notebook"] for step in steps] == ["01_build_dataset", "02_score_model"]
     kept = nbformat.read(only_draft(tmp_path).folder / "notebooks/02_score_model.ipynb", 4)
     (outputs,) = (cell.outputs for cell in kept.cells if cell.source == shown)
@@ -99,10 +98,9 @@ def test_a_notebook_with_no_file_is_known_by_what_it_reads_and_writes(tmp_path, 
 def test_a_run_of_an_earlier_format_is_worked_on_from_its_stored_rows(tmp_path, monkeypatch, version):
     """Its source file is gone, so the first two notebooks must not run again."""
     monkeypatch.chdir(tmp_path)
-    fourth = Frontend(ROOT / "notebooks/04_diagnose_mechanisms.ipynb")
-    monkeypatch.setattr(session, "current_frontend", lambda: fourth)
-    run = wb.open_run(str(ROOT / "tests/formats" / version / "run"), "", {})
-    assert [step["code"] for step in run.manifest["steps"][:2]] == [None, None]
+    with in_editor(ROOT / "notebooks/04_diagnose_mechanisms.ipynb", from_papermill={}):
+        run = wb.open_run(str(ROOT / "tests/formats" / version / "run"), "", {})
+    assert [step["code"] for step in manifest_of(run)["steps"][:2]] == [None, None]
     assert one(run.load("gaps"), attribute="group", metric="tpr").difference == -0.24
 
 
@@ -117,11 +115,11 @@ def test_a_run_of_an_earlier_format_is_worked_on_from_its_stored_rows(tmp_path, 
 )
 def test_code_that_another_s_run_names_needs_repeating(tmp_path, monkeypatch, status, code):
     monkeypatch.chdir(tmp_path)
-    own = create_run(Params(data="synthetic", **code), tmp_path / "mine", status=status)
+    edit_manifest(own := new_run(tmp_path / "mine", data="synthetic", **code), status=status)
     own.data("table.json").touch()
     assert wb.open_run(str(own.folder), "", {}).params == own.params
     received = str(shutil.copytree(own.folder, tmp_path / "received"))
-    with pytest.raises(InputError, match="If you trust whoever made it") as refusal:
+    with pytest.raises(InputError, match="trust") as refusal:
         wb.open_run(received, "", {})
     settings = ast.literal_eval(re.search(r"settings = (\{.*\})", str(refusal.value))[1])
     assert settings == code
@@ -140,7 +138,7 @@ def test_the_runner_applies_saved_settings_and_a_rerun_keeps_to_the_recorded_one
     notebook.cells += [nbformat.v4.new_code_cell(source) for source in ("run", CONCLUDE)]
     nbformat.write(notebook, first)
     assert main(["run", "--set", f"notebooks={tmp_path / 'mine'}", "--outputs", str(tmp_path / "out")]) == 0
-    run, said = existing_run(tmp_path / "out/latest"), "synthetic.rows = 700 (saved in 01_build_dataset)"
+    run, said = Stored(tmp_path / "out/latest"), "synthetic.rows = 700 (saved in 01_build_dataset)"
     report = (run.folder / "report.html").read_text()
     assert run.params.synthetic.rows == 700
     assert said in capsys.readouterr().err and said in report and str(tmp_path) not in report

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.spans.runs import span_run
-from tests.support import compared, existing_run, main
+from tests.support import Stored, compared, main
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_counts_that_one_run_hides_stay_hidden(run_of):
 
 @pytest.mark.parametrize("keys", [{}, {"hide_counts_under": 11}])
 def test_a_run_of_the_last_release_is_compared(run_of, keys):
-    old = existing_run(Path(__file__).parents[1] / "formats" / "1" / "span_run")
+    old = Stored(Path(__file__).parents[1] / "formats" / "1" / "span_run")
     comparison = compared(old, run_of("example", "golden", **keys))
     assert comparison.paired and comparison.findings == []
     assert set(comparison.changes["change"].dropna()) == {0}

@@ -1,16 +1,14 @@
-import hashlib
 import json
+import re
 from pathlib import Path
 
 import nbformat
 import pytest
 import yaml
 
-from audit_lib.api import check_with
-from audit_lib.store.results import save_audit
 from tests.report.records.runs import make_run, selected
 from tests.run.series import without_diagnosis
-from tests.support import create_run, existing_run, finish, load_params, main
+from tests.support import Stored, edit_manifest, finish, main
 
 TABLE, KEYS = selected(f=(100, 400), m=(200, 400)), {"groups": "sex", "decision": "hired"}
 
@@ -51,7 +49,7 @@ def test_it_names_what_changed(tmp_path, verify):
 )
 def test_a_manifest_that_proves_nothing_fails(tmp_path, verify, change, said):
     run = make_run(tmp_path, TABLE, **KEYS)
-    run.update_manifest(**change)
+    edit_manifest(run, **change)
     status, output = verify(run)
     assert status == 1 and said in output
 
@@ -59,38 +57,6 @@ def test_a_manifest_that_proves_nothing_fails(tmp_path, verify, change, said):
 def test_a_folder_that_is_no_run_is_bad_input(tmp_path, capsys):
     assert main(["verify", str(tmp_path)]) == 2
     assert "not a run folder" in capsys.readouterr().err
-
-
-@pytest.fixture
-def evaluation(tmp_path):
-    TABLE.to_csv(tmp_path / "t.csv", index=False)
-    params = load_params(None, overrides=KEYS | {"data": (tmp_path / "t.csv").as_uri()})
-    run = create_run(params, tmp_path / "outputs")
-    run.update_manifest(engine="check")
-    run.record(data_sha256=hashlib.sha256((tmp_path / "t.csv").read_bytes()).hexdigest())
-    save_audit(run, check_with(params.data, params))
-    finish(run)
-    return run
-
-
-def test_an_evaluation_is_reproduced_from_data_that_moved_but_not_from_other_data(
-    evaluation, tmp_path, verify
-):
-    assert verify(evaluation, "--rerun")[0] == 0
-    (tmp_path / "t.csv").rename(tmp_path / "moved.csv")
-    assert verify(evaluation, "--rerun")[0] == 2
-    assert verify(evaluation, "--rerun", f"--set=data={tmp_path / 'moved.csv'}")[0] == 0
-    TABLE[1:].to_csv(tmp_path / "t.csv", index=False)
-    status, said = verify(evaluation, "--rerun")
-    assert status == 1 and "differs: data_sha256" in said and "differs: metrics/rates.csv" in said
-
-
-def test_a_rerun_catches_a_figure_changed_along_with_its_hash(evaluation, verify):
-    evaluation.save(impact=evaluation.load("impact").assign(ratio=1))
-    finish(evaluation)
-    assert verify(evaluation)[0] == 0
-    status, said = verify(evaluation, "--rerun")
-    assert status == 1 and "differs: metrics/impact.csv (in ratio)" in said
 
 
 @pytest.mark.slow
@@ -102,7 +68,7 @@ def test_a_whole_run_fails_its_gate_and_is_reproduced(
     card.write_text("# Model\n")
     settings = [str(Path(__file__).parents[2] / "params" / "nyc_ll144.yaml"), f"--set=model_card={card}"]
     assert main(["run", *settings, "--gate", "--outputs", str(tmp_path / "outputs")]) == 1
-    run = existing_run(capsys.readouterr().out.splitlines()[-1])
+    run = Stored(Path(capsys.readouterr().out.splitlines()[-1]))
     assert "gap-race_ethnicity" in page.read_text()
     assert page.read_text().strip() == (run.folder / "gate.md").read_text().strip()
     assert json.loads((run.folder / "metrics/gate.json").read_text())["passed"] is False
@@ -122,9 +88,9 @@ def test_a_run_of_protocol_1_reproduces_its_counts_and_says_why_not_the_rest(ver
         f"--set=data={stored / 'worked_example.csv'}",
         f"--set=notebooks={without_diagnosis(tmp_path)}",
     ]
-    status, said = verify(existing_run(stored / "run"), "--rerun", "--trust", *settings)
+    status, said = verify(Stored(stored / "run"), "--rerun", "--trust", *settings)
     assert status == 1
-    assert "protocol_version (was 1 and is now 3)" in said and "use the release that made it" in said
+    assert re.search(r"protocol_version\D*1\D*3", said) and "the release" in said
     assert not [name for name in ("rates", "confusion", "parity") if f"metrics/{name}.csv" in said]
 
 

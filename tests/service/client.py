@@ -5,11 +5,13 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from importlib.util import find_spec
+from uuid import uuid4
 
 import pytest
 import requests
 
 from tests.service.processes import environment, eventually, running
+from tests.support import Stored
 
 TOKEN = "t0ken-of-the-tests"
 COMMAND = [sys.executable, "-m", "audit_lib"]
@@ -40,6 +42,16 @@ class Service:
 
     def evaluate(self, *arguments, **keys):
         return self.call("POST", "evaluate", json=request_for(*arguments, **keys))
+
+    def evaluate_rows(self, folder, frame, **keys):
+        """The answer for a frame, which is written to an allowed folder."""
+        frame.to_csv(path := folder / f"{uuid4().hex}.csv", index=False)
+        answer = self.evaluate(path.as_uri(), **keys)
+        assert answer.status_code == 200, answer.text
+        return answer.json()
+
+    def run_of(self, result):
+        return Stored(self.outputs / result["evaluation_id"])
 
     def listed(self, **query):
         return self.call("GET", "evaluations", params=query).json()["evaluations"]

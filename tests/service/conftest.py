@@ -23,8 +23,9 @@ def data(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def service(tmp_path_factory, data):
+    """It serves every module in the group "service"."""
     flags = ("--allow", data, "--queue", "6")
     folder = tmp_path_factory.mktemp("service")
     with receiving() as hook, serving(folder, *flags, BIAS_AUDIT_INCIDENT_WEBHOOK=hook.address) as started:

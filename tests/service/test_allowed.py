@@ -1,13 +1,16 @@
 import os
-from contextlib import suppress
-from pathlib import Path
+from itertools import product
+from urllib.parse import unquote
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from audit_lib import InputError
-from audit_lib.service.request import Allowed, NotAllowed
+from tests.service.client import needs_extra, serving
+from tests.service.processes import free_ports
+from tests.service.tables import selecting
+from tests.support import main
+
+pytestmark = needs_extra
+INSIDE, OUTSIDE = selecting(94).to_csv(index=False), selecting(50).to_csv(index=False)
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +25,7 @@ def root(tmp_path_factory):
         "out/a.csv",
     ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text("x\n")
+        (root / name).write_text(INSIDE if name.startswith("in/") else OUTSIDE)
     links = {
         "in/near.csv": "in/a b.csv",
         "in/far.csv": "out/a.csv",
@@ -38,15 +41,18 @@ def root(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def allowed(root):
-    return Allowed.of([str(root / "in"), "s3://data/fraud/"])
+def read(root, tmp_path_factory):
+    """Asks for an address. The folder is allowed by a link to it, and the S3 store is a closed port."""
+    (root / "link").symlink_to(root / "in")
+    flags = ("--allow", (root / "link").as_uri(), "--allow", "s3://data/fraud/", "--allow", "s3://whole")
+    closed = f"http://127.0.0.1:{free_ports(1)[0]}"
+    with serving(tmp_path_factory.mktemp("service"), *flags, AWS_ENDPOINT_URL=closed) as service:
+        yield service.evaluate
 
 
-@pytest.mark.parametrize(
-    ("name", "real"), [("a%20b.csv", "a b.csv"), ("near.csv", "a b.csv"), ("leaky/../clean", "clean")]
-)
-def test_what_is_inside_is_read_by_its_real_path(root, allowed, name, real):
-    assert allowed.source(f"file://{root}/in/{name}") == str(root / "in" / real)
+@pytest.mark.parametrize("name", ["a%20b.csv", "near.csv", "leaky/../clean"])
+def test_what_is_inside_is_read_by_its_real_path(root, read, name):
+    assert read(f"file://{root}/in/{name}").json()["groups"][0]["dir"] == 0.94
 
 
 @pytest.mark.parametrize(
@@ -56,9 +62,8 @@ def test_what_is_inside_is_read_by_its_real_path(root, allowed, name, real):
         *("in/far.csv", "in/door/a.csv", "in/loop/../far.csv", "in/leaky", "in/deep", "in", "in/a%00"),
     ],
 )
-def test_what_leads_outside_is_refused(root, allowed, name):
-    with pytest.raises(NotAllowed):
-        allowed.source(f"file://{root}/{name}")
+def test_what_leads_outside_is_refused(root, read, name):
+    assert read(f"file://{root}/{name}").status_code == 403
 
 
 @pytest.mark.parametrize(
@@ -74,9 +79,8 @@ def test_what_leads_outside_is_refused(root, allowed, name):
         ),
     ],
 )
-def test_other_addresses_are_refused(root, allowed, uri):
-    with pytest.raises(NotAllowed):
-        allowed.source(uri.format(root=root))
+def test_other_addresses_are_refused(root, read, uri):
+    assert read(uri.format(root=root)).status_code == 403
 
 
 @pytest.mark.parametrize(
@@ -84,26 +88,29 @@ def test_other_addresses_are_refused(root, allowed, uri):
     [
         ("file://{root}/in/*.csv", "patterns are not read"),
         ("s3://data/fraud/*", "patterns are not read"),
+        ("s3://whole/a/*", "patterns are not read"),
         ("file://{root}/in/pipe", "no file or folder"),
         ("file://{root}/in/absent.csv", "no file or folder"),
     ],
 )
-def test_only_files_and_folders_are_read(root, allowed, uri, words):
-    with pytest.raises(InputError, match=words):
-        allowed.source(uri.format(root=root))
+def test_only_files_and_folders_are_read(root, read, uri, words):
+    answer = read(uri.format(root=root))
+    assert answer.status_code == 422 and words in answer.json()["detail"]
 
 
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from(["..", ".", "in", "out", "door", "loop", "clean", "%2e%2e"]), max_size=4))
-def test_no_path_ends_outside(root, allowed, steps):
-    with suppress(InputError):
-        source = allowed.source(f"file://{root}/in/{'/'.join(steps)}/a.csv")
-        assert Path(source).samefile(root / "in/clean/a.csv")
+def test_no_path_ends_outside(root, read):
+    """Of all these paths, each that the system resolves to the file outside is refused."""
+    steps = ["..", ".", "in", "out", "door", "loop", "clean", "%2e%2e"]
+    paths = (
+        f"{root}/in/{'/'.join(own)}/a.csv" for length in range(5) for own in product(steps, repeat=length)
+    )
+    outside = [path for path in paths if os.path.realpath(unquote(path)) == str(root / "out/a.csv")]
+    assert len(outside) > 50 and {read(f"file://{path}").status_code for path in outside} == {403}
 
 
-def test_the_flag_takes_folders_and_prefixes(root):
-    assert Allowed.of(["s3://data"]).source("s3://data/a/b.csv") == "s3://data/a/b.csv"
-    assert Allowed.of([(root / "in/door").as_uri()]).folders == (root / "out",)
-    for place in (str(root / "absent"), "s3://", "ftp://127.0.0.1/", ""):
-        with pytest.raises(InputError, match="--allow"):
-            Allowed.of([place])
+@pytest.mark.parametrize("place", ["absent", "s3://", "ftp://127.0.0.1/", ""])
+def test_the_flag_takes_only_folders_and_prefixes(tmp_path, monkeypatch, capsys, place):
+    monkeypatch.setenv("BIAS_AUDIT_TOKEN", "t")
+    monkeypatch.setattr("signal.signal", lambda *handler: None)
+    assert main(["serve", "--port=0", "--outputs", str(tmp_path), "--allow", place]) == 2
+    assert "--allow" in capsys.readouterr().err

@@ -11,7 +11,7 @@ import requests
 from tests.run.publish.receiver import receiving
 from tests.service.client import needs_extra, serving
 from tests.service.processes import eventually
-from tests.support import existing_run, file_hashes, main
+from tests.support import Stored, file_hashes, main, manifest_of
 
 pytestmark = [pytest.mark.slow, needs_extra]
 STALLED = "s3://stalled/eval.parquet"
@@ -64,9 +64,9 @@ def test_a_kill_lists_nothing_half_written_and_a_restart_loses_nothing(tmp_path,
         with serving(tmp_path, **variables) as second:
             assert second.call("GET", f"evaluations/{kept['evaluation_id']}").json() == kept
             for one in second.listed():
-                run = existing_run(second.outputs / one["evaluation_id"])
-                assert "report.html" in run.manifest["files"]
-                assert file_hashes(run.folder) == run.manifest["files"]
+                run = Stored(second.outputs / one["evaluation_id"])
+                assert "report.html" in manifest_of(run)["files"]
+                assert file_hashes(run.folder) == manifest_of(run)["files"]
             eventually(lambda: (200, kept["evaluation_id"]) in [post[:2] for post in hook.posts])
 
 

@@ -2,15 +2,15 @@ import base64
 import hmac
 import json
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from audit_lib import InputError
-from audit_lib.service.registry import ModelVersion, in_workspace
 from tests.service.client import bias_audit, needs_extra, serving
 from tests.service.conftest import mlflow_server
 from tests.service.processes import eventually, free_ports
+from tests.support import main
 
 pytestmark = [pytest.mark.slow, needs_extra, pytest.mark.xdist_group("registry and S3")]
 SECRET = "secret-of-the-registry"
@@ -142,9 +142,9 @@ def test_the_command_does_the_same_without_a_webhook(registry, data, tmp_path):
     assert outcome(registry, "manual")["evaluation_id"] == result["evaluation_id"]
 
 
-def test_a_version_that_does_not_exist_is_bad_input(registry):
-    with pytest.raises(InputError, match="The registry has no absent version 2"):
-        ModelVersion(registry.client, "absent", "2")
+def test_a_version_that_does_not_exist_is_bad_input(registry, data, tmp_path, capsys):
+    assert main(["evaluate", "absent", "2", "--allow", str(data), "--outputs", str(tmp_path)]) == 2
+    assert "no absent version 2" in capsys.readouterr().err
 
 
 def test_the_verdict_is_written_whether_or_not_the_files_reach_s3(registry, s3, data, tmp_path):
@@ -194,6 +194,14 @@ def test_no_cell_reaches_the_tags_or_the_log(service, registry, subscribed, data
     idle(service)
     assert found["status"] == "error" and "Check prediction_column" in found["reason"]
     assert "example.org" not in str(found) + service.process.log.read_text()
+
+
+@contextmanager
+def in_workspace(name):
+    from mlflow.utils.workspace_context import WorkspaceContext
+
+    with WorkspaceContext(name):
+        yield
 
 
 def test_an_event_is_settled_in_its_own_workspace(data, tmp_path):

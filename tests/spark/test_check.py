@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -5,11 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from audit_lib import InputError, check
-from audit_lib.data.open import open_table
-from audit_lib.data.sample import draw_rows
-from audit_lib.data.scan import count_rows, group_names_of
-from audit_lib.measure.audit import FACTS, TABLES
-from audit_lib.params.decisions import CheckParams
+from audit_lib import workbook as wb
+from tests.explain.steps import decide, measure, run_of
+from tests.support import new_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("spark")]
 
@@ -42,10 +42,19 @@ AUDITS = {
 
 def assert_same(on_spark, on_duckdb):
     assert on_spark.rows > 1000
-    assert [on_spark[name] for name in FACTS] == [on_duckdb[name] for name in FACTS]
+    ours, theirs = on_spark.to_dict(), on_duckdb.to_dict()
+    assert ours.keys() == theirs.keys() >= {"rates", "gaps", "verdict", "notes"}
     # Fractions are added up in the order in which the engine gave its cells.
-    for name in TABLES:
-        pd.testing.assert_frame_equal(on_spark[name], on_duckdb[name], rtol=1e-9)
+    for name in ours:
+        if isinstance(table := getattr(on_spark, name), pd.DataFrame):
+            pd.testing.assert_frame_equal(table, getattr(on_duckdb, name), rtol=1e-9)
+        else:
+            assert ours[name] == theirs[name], name
+
+
+def sample_on(spark, path, folder, **keys):
+    """Notebook 04's sample of a file that stays on the cluster."""
+    return measure(decide(new_run(folder, data=str(path), spark=spark.sparkContext.master, **keys)))
 
 
 @pytest.mark.parametrize("keywords", AUDITS.values(), ids=AUDITS)
@@ -84,13 +93,10 @@ def test_a_csv_is_read_as_text_and_a_ragged_one_is_refused(spark, connect_addres
         check(path, spark=connect_address, **keywords)
 
 
-def test_the_sample_is_bounded_seeded_and_spread_over_the_partitions(spark, messy):
-    params = CheckParams(groups=["site"], decision="hired", spark=spark.sparkContext.master)
-    table = open_table(messy, params)
-    known = group_names_of(count_rows(table, params))
-    first, again, other = (
-        draw_rows(table, params, known, size=600, seed=seed, fields=["applicant_id"]) for seed in (1, 1, 2)
-    )
+def test_the_sample_is_bounded_seeded_and_spread_over_the_partitions(spark, messy, tmp_path):
+    keys = {"groups": "site", "decision": "hired", "features": "merit", "sample_rows": 600}
+    first, other = (sample_on(spark, messy, tmp_path, seed=seed, **keys) for seed in (1, 2))
+    first, again, other = first.rows, wb.draw_sample(run_of(first)).rows, other.rows
     assert len(first) == 600
     assert first.fields.equals(again.fields)
     assert not first.fields.equals(other.fields)
@@ -162,7 +168,7 @@ def test_a_log_that_cannot_be_listed_is_not_taken_for_none(spark, connect_addres
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.setattr("audit_lib.errors.find_spec", lambda module: None)
+    monkeypatch.setitem(sys.modules, "pyspark", None)
     with pytest.raises(InputError, match=r"pip install .*\[spark\]"):
         check("table://t", spark="local", groups=["g"], decision="d")
 
@@ -201,15 +207,16 @@ def test_other_kinds_give_duckdbs_tables_and_a_sample(spark, keywords, tmp_path)
         path := tmp_path / "rows.parquet", coerce_timestamps="us"
     )
     keywords = {"groups": ["sex"], **keywords}
-    on_spark, on_duckdb = check(frame := spark.read.parquet(str(path)), **keywords), check(path, **keywords)
+    on_spark, on_duckdb = check(spark.read.parquet(str(path)), **keywords), check(path, **keywords)
     for name in ("rates", "gaps", "impact", "parity"):
         pd.testing.assert_frame_equal(on_spark[name], on_duckdb[name], rtol=1e-7)
-    params = CheckParams(**keywords)
-    drawn = draw_rows(open_table(frame, params), params, {"sex": ["f", "m"]}, size=size, seed=1)
-    sums = drawn.counts.facts.sum()
-    expected = {"amount": rows["merit"], "w": rows["people"], "label": rows["good"]}
-    assert all(sums[name] == pytest.approx(expected[name].sum()) for name in expected if name in sums)
-    assert len(drawn) == size
+    drawn = sample_on(spark, path, tmp_path, **keywords, features="merit", sample_rows=size).rows
+    # Weighted rows are drawn in proportion to their weights, so some are left out.
+    assert len(drawn) == size or ("weight" in keywords and 0 < len(drawn) < size)
+    merit = drawn.fields["merit"]
+    assert merit.is_unique and merit.isin(rows["merit"]).all()
+    fact, expected = ("amount", merit) if "amount" in keywords else ("label", merit > 0)
+    assert drawn.fact(fact) == pytest.approx(expected.to_numpy(dtype=float))
 
 
 def test_the_parts_of_several_databricks_jobs_are_refused(spark, connect_address, tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from audit_lib import InputError
-from tests.support import Params, create_run
+from tests.support import new_run
 
 names = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\r"), min_size=1)
 
@@ -68,12 +68,7 @@ SAVED = {
 
 @pytest.fixture
 def run(tmp_path):
-    return create_run(
-        Params(
-            hide_counts_under=0,
-        ),
-        tmp_path,
-    )
+    return new_run(tmp_path, hide_counts_under=0)
 
 
 @pytest.mark.parametrize("name", SAVED)

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 import audit_lib
 from audit_lib import InputError
 from audit_lib import workbook as wb
+from tests.internals import kernels_replaced_by
 from tests.support import (
     ROOT,
     confusion_rows,
-    gate_of,
     insert_cell,
     main,
     new_run,
@@ -93,14 +93,17 @@ def test_the_steps_give_what_check_gives_in_any_order_of_rows(tmp_path):
     ],
 )
 def test_dropping_the_bad_news_is_no_pass(tmp_path, edit_rates, edit_gaps):
-    run = opened(tmp_path, applicants(), **KEYS)
-    cells, counts = counted(run)
-    rates = wb.rates(counts, run.params).query(edit_rates)
-    wb.save_audit(run, cells, rates, wb.compare(rates, run.params).query(edit_gaps))
-    report, text = whole_report(run)
-    assert report.conclusion.verdict == "cannot_say"
-    assert "analyst changed" in text
-    assert not gate_of(run).passed
+    def edited(run, series):
+        cells, counts = counted(run)
+        rates = wb.rates(counts, run.params).query(edit_rates)
+        wb.save_audit(run, cells, rates, wb.compare(rates, run.params).query(edit_gaps))
+        assert "analyst changed" in whole_report(run)[1]
+
+    with kernels_replaced_by(edited):
+        result = audit_lib.audit(applicants(), outputs=tmp_path, **KEYS)
+    assert result.verdict == "cannot_say"
+    with pytest.raises(AssertionError, match="analyst changed"):
+        result.assert_passes()
 
 
 def test_dropping_the_group_that_leaks_does_not_pass_the_gate(tmp_path):
@@ -141,7 +144,7 @@ def test_a_derived_column_is_audited_and_the_report_says_so(tmp_path):
     run = opened(tmp_path, applicants(), groups=["older"], decision="hired")
     cells, counts = counted(run, lambda rows: rows.assign(older=rows["age"] >= 45).query("site == 'NA'"))
     assert wb.confusion(counts)[["group", "people"]].to_numpy().tolist() == [["false", 2000], ["true", 2000]]
-    assert "Added: older. Left out: 4,000 rows of 8,000." in cells.notes[-1]
+    assert re.search(r"Added: older.*4,000\D*8,000", cells.notes[-1])
     # The log still names each record by its row in the file.
     assert pd.read_parquet(run.data("output_log.parquet"))["record"].min() == 2001
 

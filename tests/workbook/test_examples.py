@@ -10,7 +10,7 @@ import statsmodels.api as sm
 from sklearn.model_selection import train_test_split
 
 from tests.report.test_evidence import assert_figures_are_cells
-from tests.support import ROOT, example_keys, existing_run, load_params, one, visible_text, work_through
+from tests.support import ROOT, Stored, load_params, manifest_of, one, visible_text, work_through
 
 FIELDS = "id title severity attribute group claim magnitude evidence mechanisms rejected action owner due"
 
@@ -24,12 +24,12 @@ def applicants_of(folder):
 
 
 def test_the_synthetic_cells_are_the_published_ones(loans_run):
-    sizes = existing_run(loans_run).load("cell_sizes")
+    sizes = Stored(loans_run).load("cell_sizes")
     whole = [one(sizes, part="all", group=name) for name in "FM"]
     assert [(row.people, round(row.base_rate, 6)) for row in whole] == [(1951, 0.390569), (3049, 0.5041)]
     held_out = [one(sizes, part="held out", group=name) for name in "FM"]
     assert [(row.negatives, row.positives) for row in held_out] == [(357, 229), (453, 461)]
-    tpr = [one(existing_run(loans_run).load("rates"), group=name, metric="tpr") for name in "FM"]
+    tpr = [one(Stored(loans_run).load("rates"), group=name, metric="tpr") for name in "FM"]
     assert [(row.numerator, row.denominator) for row in tpr] == [(146, 229), (291, 461)]
 
 
@@ -42,7 +42,7 @@ def test_the_odds_ratio_is_that_of_a_plain_logit_on_the_training_rows(loans_run)
         male=1.0 * (training["group"] == "M")
     )
     fit = sm.Logit(training["approved"], sm.add_constant(design)).fit(disp=False)
-    effect = one(existing_run(loans_run).load("label_effects"), attribute="group")
+    effect = one(Stored(loans_run).load("label_effects"), attribute="group")
     assert pd.Series([effect.odds_ratio]).transform("log")[0] == pytest.approx(fit.params["male"], abs=1e-5)
     assert (round(effect.odds_low, 2), round(effect.odds_high, 2)) == (1.48, 2.10)
 
@@ -58,13 +58,13 @@ def test_the_default_run_names_its_mechanisms(loans_run):
     assert "postcode band" in named["proxy"]["title"] and named["proxy"]["features"] == ["postcode_band"]
     assert all(finding[field] for finding in result["findings"] for field in FIELDS.split())
     assert (result["verdict"], result["summary"].endswith("do not deploy.")) == ("do_not_deploy", True)
-    assert one(existing_run(loans_run).load("probe"), attribute="group").auc == pytest.approx(0.77, abs=0.02)
+    assert one(Stored(loans_run).load("probe"), attribute="group").auc == pytest.approx(0.77, abs=0.02)
     assert re.search(r"5\.4 points[^.]*−2\.2 to 13\.1", report_of(loans_run))
-    assert existing_run(loans_run).load("checklist")["met"].all()
+    assert Stored(loans_run).load("checklist")["met"].all()
 
 
 def test_scenarios_count_the_rows_that_meet_them(loans_run):
-    applicants, mix = applicants_of(loans_run), existing_run(loans_run).load("scenario_mix")
+    applicants, mix = applicants_of(loans_run), Stored(loans_run).load("scenario_mix")
     inside = {
         "Thin file": applicants["years_employed"] < 2,
         "Any field missing": applicants.isna().any(axis=1),
@@ -78,7 +78,7 @@ def test_scenarios_count_the_rows_that_meet_them(loans_run):
 
 
 def test_the_folder_is_complete_and_only_data_holds_rows(loans_run):
-    manifest = existing_run(loans_run).manifest
+    manifest = manifest_of(Stored(loans_run))
     assert (manifest["status"], manifest["format_version"], manifest["seed"]) == ("finished", 3, 42)
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d{6}Z_loans", loans_run.name)
     assert (
@@ -102,7 +102,7 @@ def test_the_folder_is_complete_and_only_data_holds_rows(loans_run):
 
 @pytest.mark.slow
 def test_one_seed_gives_byte_identical_metrics(loans_run, tmp_path):
-    again = work_through(tmp_path, **example_keys("loans")).run.folder
+    again = work_through(tmp_path, params_file=ROOT / "params/loans.yaml").run.folder
     first, second = (
         {path.name: path.read_bytes() for path in (folder / "metrics").iterdir()}
         for folder in (loans_run, again)
@@ -123,12 +123,13 @@ def test_the_worked_example(finished):
     ):
         assert figure in report_of(folder)
     assert not re.search(r"40\.9%\D*9 of 22", report_of(folder))
-    resampled = one(existing_run(folder).load("bootstrap"))
+    resampled = one(Stored(folder).load("bootstrap"))
     assert (resampled.bootstrap_low, resampled.bootstrap_high) == pytest.approx((0.169, 0.311), abs=0.006)
 
 
 def example(name, data, folder, *settings, brief=False):
-    return work_through(folder, **example_keys(name, f"data={data}", *settings), brief=brief)
+    keys = {"params_file": ROOT / f"params/{name}.yaml", "data": str(data)}
+    return work_through(folder, **keys, **dict(setting.split("=") for setting in settings), brief=brief)
 
 
 @pytest.mark.slow

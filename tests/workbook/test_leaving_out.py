@@ -1,5 +1,7 @@
 """Rows and findings that an analyst leaves out are told on the first screen."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,7 +43,7 @@ def reported(run, edit, keep=lambda findings: findings):
 def test_dropping_a_whole_group_is_no_pass(tmp_path, edit, keys):
     run = opened(tmp_path, applicants(), groups=["race"], decision="hired", **keys)
     conclusion, screen = reported(run, edit)
-    assert conclusion.verdict == "do_not_deploy" and "is 100.0% for the “C” group" in screen
+    assert conclusion.verdict == "do_not_deploy" and re.search(r"100\.0%[^.]*“C”", screen)
     assert not gate_of(run).passed
 
 

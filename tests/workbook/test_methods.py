@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import traceback
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,14 +21,12 @@ from sklearn.preprocessing import OneHotEncoder
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from audit_lib.explain.search import Search
-from tests.explain.test_search import AGAINST_B, FEATURES, applicants, sample_of
+from tests.explain.test_search import FEATURES, against_b, applicants, sample_of
 from tests.support import (
     ROOT,
-    create_run,
-    existing_run,
     insert_cell,
     messy_people,
+    new_run,
     one,
     work_through,
 )
@@ -55,8 +52,9 @@ def sample(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_the_cells_hold_the_defaults(loans_run, tmp_path):
-    run = existing_run(shutil.copytree(loans_run, tmp_path / "run"))
+def test_the_cells_hold_the_defaults(loans_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = wb.open_run(str(loans_run))
     sample = wb.draw_sample(run)
     probe, importance = wb.proxy_probe(sample)
     effects, moves = wb.label_effects(sample), wb.neutralise_proxies(sample, importance)
@@ -144,21 +142,22 @@ candidates["penalty"] = wb.Penalise([0.3, 0.6])"""
         assert verdicts.at[name, "auc"] > 0.65 and name.partition(",")[0] in worked.report
     assert abs(verdicts.at["gradient", "ratio"] - 1) < abs(verdicts.at["margin", "ratio"] - 1)
     assert verdicts.at["thresholds", "ratio"] == pytest.approx(1, abs=0.15)
-    assert "stops at “repair_candidates”, which is 1" in worked.report
+    assert re.search(r"“repair_candidates”[^.]*\b1\b", worked.report)
 
 
 def test_a_plain_estimator_scores_as_it_does_alone(sample):
     forest = RandomForestClassifier(20, min_samples_leaf=20)
     candidates = {"Forest": forest, "Drop zip": wb.Drop(["pay"]), "Drop": wb.Drop()}
-    _, verdicts = wb.try_repairs(sample, replace(AGAINST_B, drivers=("zip", "merit")), NONE, candidates)
+    _, verdicts = wb.try_repairs(sample, against_b(sample, drivers=("zip", "merit")), NONE, candidates)
     assert list(verdicts["repair"]) == ["Forest", "Drop zip", "Drop merit", "Drop zip and merit"]
     assert not hasattr(forest, "estimators_")
-    rows = Search(sample, AGAINST_B).confirming_rows
+    rows = sample.held_out
     forest.set_params(random_state=sample.params.seed).fit(
         sample.training.fields, sample.training.fact("label")
     )
     auc = roc_auc_score(rows.fact("label"), forest.predict_proba(rows.fields)[:, 1])
-    assert one(verdicts, repair="Forest").auc == pytest.approx(auc, abs=1e-3)
+    # A random two thirds of those rows give the figure.
+    assert one(verdicts, repair="Forest").auc == pytest.approx(auc, abs=0.015)
 
 
 class Broken(LogisticRegression):
@@ -171,7 +170,7 @@ def slip(*_):
 
 
 def repaired(sample, repair):
-    return wb.try_repairs(sample, AGAINST_B, NONE, {"Mine": repair})
+    return wb.try_repairs(sample, against_b(sample), NONE, {"Mine": repair})
 
 
 def reduced(sample):
@@ -225,7 +224,7 @@ def test_only_a_logistic_regression_gives_an_odds_ratio(sample, model):
 
 
 def test_a_table_grouped_by_the_decision_keeps_its_row_labels(sample, tmp_path):
-    run = create_run(sample.params, tmp_path)
+    run = new_run(tmp_path, groups="g")
     means = sample.rows.fields.groupby(sample.rows.fact("decision")).mean()
     shown = wb.add_finding(run, title="Means", claim="They differ.", table=means)
     assert re.findall(r'data-label="Index"[^>]*>(\d)<', shown.markup) == ["0", "1"]

@@ -1,6 +1,7 @@
 """A data scientist changes the method in a cell of notebooks 01 to 03, and reads about any name."""
 
 import inspect
+import re
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,16 @@ from sklearn.ensemble import RandomForestClassifier
 
 from audit_lib import InputError
 from audit_lib import workbook as wb
-from tests.support import ROOT, edit_cell, insert_cell, messy_people, new_run, visible_text, work_through
+from tests.support import (
+    ROOT,
+    edit_cell,
+    facts_of,
+    insert_cell,
+    messy_people,
+    new_run,
+    visible_text,
+    work_through,
+)
 
 KEYS = {"groups": ["sex"], "features": ["merit", "area", "job"], "label": "paid"}
 
@@ -53,7 +63,7 @@ def test_an_exclusion_is_applied_counted_and_judged(tmp_path, notebooks):
     insert_cell(notebooks("01"), "exclusions", """exclusions["in the north"] = "area == 'north'\"""")
     run = run_in(tmp_path, people, **keys).run
     north = people["area"] == "north"
-    assert f"Excluded, in the north: {north.sum():,} rows." in run.facts("audit")["notes"]
+    assert re.search(f"in the north[^.]*{north.sum():,}", " ".join(facts_of(run, "audit")["notes"]))
     row = run.load("further_comparisons").query("kind == 'range'").iloc[0]
     assert (row["group"], row["group_value"]) == ("female", north[people["sex"] == "female"].mean())
     insert_cell(notebooks("01"), "exclusions", """exclusions["typo"] = "aera == 'south'\"""")
@@ -64,7 +74,7 @@ def test_an_exclusion_is_applied_counted_and_judged(tmp_path, notebooks):
 def test_the_split_is_the_cell_s(tmp_path, notebooks):
     edit_cell(notebooks("02"), "splitter", "test_size=0.3", "test_size=0.5")
     run = run_in(tmp_path, messy_people(), **KEYS).run
-    assert run.facts("audit")["rows"] == 1500
+    assert facts_of(run, "audit")["rows"] == 1500
     assert run.load("cell_sizes").groupby("part")["people"].sum().to_dict() == {
         "all": 3000,
         "held out": 1500,
@@ -81,7 +91,7 @@ def test_another_classifier_is_trained_and_seeded_from_the_params(tmp_path, note
     path = first.data("reference_model.skops")
     fitted = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))[-1]
     assert (type(fitted), fitted.random_state) == (RandomForestClassifier, 7)
-    assert first.provenance["model_version"] == again.provenance["model_version"]
+    assert facts_of(first, "provenance")["model_version"] == facts_of(again, "provenance")["model_version"]
 
 
 def test_a_metric_added_to_the_metric_frame_is_shown_beside_our_rates(tmp_path, notebooks):

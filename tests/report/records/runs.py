@@ -1,14 +1,14 @@
 """Finished run folders, made by the notebooks' own steps with no kernel."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from audit_lib import workbook as wb
-from audit_lib.findings.record import Finding
 from tests.explain.steps import measure_gaps
-from tests.support import create_run, finish, load_params
+from tests.support import finish, new_run
 
 
 def people(columns, *cells):
@@ -23,9 +23,9 @@ def selected(**groups):
 
 
 def gap(attribute, severity="high", **fields):
-    return Finding(
-        **{"title": "A gap", "claim": "", "kind": "gap"} | fields, severity=severity, attribute=attribute
-    )
+    """A finding that an analyst has changed to read as one of the workbook's own."""
+    own = wb.analyst_finding(title="A gap", claim="It is wide.", severity=severity, attribute=attribute)
+    return replace(own, **{"kind": "gap", "source": "workbook"} | fields)
 
 
 def make_run(folder, data, findings=(), params_file=None, **keys):
@@ -34,8 +34,7 @@ def make_run(folder, data, findings=(), params_file=None, **keys):
         path = Path(tempfile.mkdtemp(dir=folder)) / "people.csv"
         data.to_csv(path, index=False)
         data = path
-    params = load_params(params_file, overrides=keys | ({"data": str(data)} if data else {}))
-    run = create_run(params, folder / "outputs")
+    run = new_run(folder / "outputs", params_file, **keys | ({"data": str(data)} if data else {}))
     wb.keep_rows(run, wb.read_rows(run))
     wb.decide(run, None)
     measure_gaps(run)

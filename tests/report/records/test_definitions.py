@@ -2,9 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from audit_lib.report.records.definition import attributes_by_kind, known_kinds, load_frameworks
 from tests.report.records.runs import make_run, report, selected
-from tests.support import load_params, main
+from tests.support import ROOT, load_params, main
 
 OWN = """title: House <rules>
 citation: Model risk policy, section 4
@@ -40,22 +39,23 @@ def test_coverage_is_an_editable_default(tmp_path):
     assert not (run.folder / "records.xlsx").exists()
 
 
-def test_an_attributes_kind_comes_from_whole_words_or_the_params():
-    groups = "ApplicantGender,race/ethnicity,language,wage_band,age2,sex_orientation,grp"
-    params = load_params(None, overrides={"groups": groups, "attribute_kinds": {"GRP": "Sex"}})
-    found = attributes_by_kind(params, known_kinds(params, []))
-    assert {kind: names for kind, names in found.items() if names} == {
-        "sex": ["ApplicantGender", "grp"],
-        "race": ["race/ethnicity"],
-        "age": ["age2"],
-        "other": ["language", "wage_band", "sex_orientation"],
+def test_an_attributes_kind_comes_from_whole_words_or_the_params(tmp_path):
+    groups = ["ApplicantGender", "race/ethnicity", "language", "wage_band", "age2", "sex_orientation", "grp"]
+    people = selected(f=(20, 50), m=(40, 60))
+    people = people.assign(**dict.fromkeys(groups, people["sex"]))
+    keys = {"groups": groups, "attribute_kinds": {"GRP": "Sex"}, "intersectional": False}
+    coverage = make_run(tmp_path, people, decision="hired", **keys).load("coverage")
+    assert coverage.query("status == 'audited'").groupby("kind")["attribute"].agg(list).to_dict() == {
+        "Sex or gender": ["ApplicantGender", "grp"],
+        "Race or ethnicity": ["race/ethnicity"],
+        "Age": ["age2"],
+        "Other": ["language", "wage_band", "sex_orientation"],
     }
 
 
 @pytest.mark.parametrize("name", ["eu_ai_act", "nyc_ll144"])
 def test_each_example_names_its_framework(name):
-    [framework] = load_frameworks(load_params(Path(__file__).parents[3] / "params" / f"{name}.yaml"))
-    assert framework.name == name
+    assert load_params(ROOT / "params" / f"{name}.yaml").frameworks == [name]
 
 
 @pytest.mark.parametrize(

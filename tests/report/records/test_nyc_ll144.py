@@ -1,17 +1,13 @@
+import re
 import statistics
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
+import audit_lib
 from audit_lib import InputError
-from audit_lib.data.numbers import median_score
-from audit_lib.data.open import open_table
-from audit_lib.params.decisions import CheckParams
-from audit_lib.run.notebooks import preflight
 from tests.report.records.runs import make_run, report
 
 EXAMPLE = Path(__file__).parents[3] / "params" / "nyc_ll144.yaml"
@@ -48,7 +44,7 @@ def test_every_ratio_is_printed_with_no_pass_mark(tmp_path):
     assert unknown["people"].tolist() == [50, 61 + 50, 50 + 61 + 50]
     summary = report(run, "nyc_ll144_summary.html")
     assert "independent auditor" in summary and "Not ready to publish" in summary and "0.447" in summary
-    assert "“Prefer not to say” count as unknown" in summary and "no scoring rates" in summary
+    assert re.search("“Prefer not to say”[^.]*unknown", summary) and "no scoring rates" in summary
     assert not any(word in summary for word in (">pass", "fail", "critical", "insufficient"))
 
 
@@ -79,15 +75,16 @@ def test_with_every_entry_given_the_page_has_no_disclaimer(tmp_path):
 def test_a_tool_that_only_scores_needs_no_cut(tmp_path, adverse):
     scores = {"F": [1] * 50 + [3] * 30 + [5] * 20, "M": [1] * 20 + [3] * 30 + [5] * 50}
     frame = pd.DataFrame([(sex, score) for sex in scores for score in scores[sex]], columns=["sex", "score"])
-    run = make_run(tmp_path, frame, groups="sex", score="score", frameworks="nyc_ll144", adverse=adverse)
-    preflight(run.params)
+    run = make_run(
+        tmp_path, frame, groups="sex", score="score", frameworks="nyc_ll144", adverse=adverse, checked=True
+    )
     assert f"its share scored {'below' if adverse else 'above'} the median" in report(run)
     rates = categories(run, "sex", "scoring_rates").drop("unknown")
     assert rates["scoring_rate"].tolist() == ([0.5, 0.2] if adverse else [0.2, 0.5])
     assert run.load("impact")["ratio"].tolist() == rates["impact_ratio"].tolist()
     assert run.load("nyc_ll144_selection_rates").empty
-    with pytest.raises(InputError, match="say where 'score' is turned into decisions"):
-        preflight(run.params.model_copy(update={"frameworks": []}))
+    with pytest.raises(InputError, match=r"'score'.*threshold"):
+        audit_lib.audit(frame, groups="sex", score="score", outputs=tmp_path)
 
 
 def test_no_ratio_is_taken_against_a_hidden_rate(tmp_path):
@@ -124,14 +121,20 @@ def test_the_few_between_the_median_and_the_cut_off_stay_hidden(tmp_path):
     assert run.load("thresholds").empty
 
 
-@settings(max_examples=10)
-@given(st.lists(st.tuples(st.integers(-5, 5), st.integers(0, 4)), max_size=8))
-def test_the_median_is_exact_from_rows_and_from_counts(cells):
-    table = pd.DataFrame([*cells, (0.5, 1), (None, 3)], columns=["s", "n"])
+@pytest.mark.parametrize("counted", [False, True])
+@pytest.mark.parametrize("counts", [(3, 0, 2, 1), (2, 1, 0, 4)])
+def test_the_median_is_exact_from_rows_and_from_counts(tmp_path, counts, counted):
+    """Six scores have their median between two of them, and seven on one. Three people have no score."""
+    table = pd.DataFrame({"sex": list("FMFMF"), "score": [-5, 0.5, 2, 4, None], "n": [*counts, 3]})
     rows = table.loc[table.index.repeat(table["n"])]
-    for frame, count in ((rows, None), (table, "n")):
-        params = CheckParams(score="s", count=count)
-        assert median_score(open_table(frame, params), params) == statistics.median(rows["s"].dropna())
+    keys = {"groups": "sex", "score": "score", "frameworks": "nyc_ll144", "hide_counts_under": 0}
+    run = make_run(tmp_path, table, count="n", **keys) if counted else make_run(tmp_path, rows, **keys)
+    median = statistics.median(rows["score"].dropna())
+    assert re.search(rf"median[^.]*\b{abs(median):g}\b", report(run))
+    above = (rows["score"] > median).groupby(rows["sex"].to_numpy()).sum()
+    assert (
+        categories(run, "sex", "scoring_rates")["above_median"].drop("unknown").to_dict() == above.to_dict()
+    )
 
 
 def test_the_page_for_publication_hides_what_the_other_tables_hide(tmp_path):

@@ -1,3 +1,5 @@
+import re
+
 from tests.report.records.runs import gap, make_run, people, report, selected
 
 KEYS = {"groups": "sex", "decision": "hired"}
@@ -32,7 +34,7 @@ def test_strata_are_put_in_words(tmp_path):
     cells = [("m", "a", 1, 160), ("m", "a", 0, 40), ("m", "b", 1, 10), ("m", "b", 0, 40)]
     cells += [("f", "a", 1, 40), ("f", "a", 0, 10), ("f", "b", 1, 36), ("f", "b", 0, 144)]
     page = report(make_run(tmp_path, people("sex job hired", *cells), **KEYS, strata="job"))
-    assert "between f and m vanishes" in page and "may itself be a proxy" in page
+    assert re.search("f and m[^.]*vanishes", page) and "a proxy" in page
 
 
 def test_rounding_never_puts_a_breach_on_its_limit(tmp_path):

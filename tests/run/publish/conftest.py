@@ -1,8 +1,15 @@
-import pandas as pd
+import json
+import shutil
+
+import nbformat
 import pytest
 
-from audit_lib import check
+import audit_lib
+from audit_lib import workbook as wb
+from tests.explain.steps import decide, measure_gaps
+from tests.internals import kernels_replaced_by
 from tests.run.publish.receiver import receiving
+from tests.support import selection_rows
 
 
 @pytest.fixture(autouse=True)
@@ -18,16 +25,30 @@ def webhook(monkeypatch):
 
 
 @pytest.fixture
-def audit_of():
-    """The audit of `{group: (selected, people)}`."""
+def publish(tmp_path):
+    """Gives the run of an audit of `{group: (selected, people)}` with these findings and no diagnosis.
 
-    def audit(groups, **keys):
-        rows = [
-            (group, decision, count)
-            for group, (selected, people) in groups.items()
-            for decision, count in ((1, selected), (0, people - selected))
-        ]
-        frame = pd.DataFrame(rows, columns=["sex", "hired", "n"])
-        return check(frame, groups=["sex"], decision="hired", count="n", **keys)
+    With no groups it has no tables, and only a verdict.
+    """
+    last = tmp_path / "notebooks" / "01_only.ipynb"
+    last.parent.mkdir()
+    nbformat.write(nbformat.v4.new_notebook(), last)
 
-    return audit
+    def execute(run, series):
+        shutil.copytree(last.parent, run.folder / "notebooks")
+        if run.params.data == "synthetic":
+            result = {"verdict": "cannot_say", "summary": run.params.title, "findings": []}
+            (run.folder / "findings.json").write_text(json.dumps(result))
+        else:
+            measure_gaps(decide(run))
+            wb.conclude(run, [one for one in wb.find(run) if one.source == "analyst"])
+
+    def publish(groups=None, **keys):
+        data = "synthetic"
+        if groups:
+            data = selection_rows(**groups).rename(columns={"g": "sex"})
+            keys |= {"groups": "sex", "decision": "p", "count": "n"}
+        return audit_lib.audit(data, notebooks=last.parent, outputs=tmp_path / "outputs", **keys)
+
+    with kernels_replaced_by(execute):
+        yield publish

@@ -1,12 +1,13 @@
+import re
 from datetime import date
 
 import pytest
 
 from audit_lib import check
-from audit_lib.findings.gate import judge
-from audit_lib.params.sections import Waiver
+from audit_lib import workbook as wb
+from tests.explain.steps import measured
 from tests.report.records.runs import gap, make_run, people, selected
-from tests.support import Params, main
+from tests.support import edit_manifest, gate_of, main, manifest_of, passes
 
 TODAY = date(2026, 6, 1)
 KEYS = {"groups": "sex", "decision": "hired"}
@@ -20,15 +21,23 @@ TABLES = {
 
 
 def waiver(finding="gap-sex", expires=TODAY):
-    return Waiver(finding=finding, reason="A fix is due.", expires=expires)
+    return {"finding": finding, "reason": "A fix is due.", "expires": expires}
 
 
-def gate(table, findings=(), waivers=(), gate_on="significant", **keys):
-    return judge(check(table, **KEYS | keys), Params(waivers=list(waivers)), gate_on, findings, TODAY)
+@pytest.fixture
+def gate(tmp_path):
+    def gate(table, findings, waivers=(), **keys):
+        """The gate of a run made on `TODAY`, with just these findings."""
+        run = measured(tmp_path, table, **KEYS | keys, waivers=list(waivers))
+        edit_manifest(run, started=f"{TODAY}T09:00:00+00:00")
+        wb.conclude(run, findings).records()
+        return gate_of(run)
+
+    return gate
 
 
 @pytest.mark.parametrize(
-    ("table", "passes"),
+    ("table", "passed"),
     [
         ("breach", [False, False, False]),
         ("unconfirmed", [True, False, False]),
@@ -37,27 +46,27 @@ def gate(table, findings=(), waivers=(), gate_on="significant", **keys):
         ("settled", [True, True, True]),
     ],
 )
-def test_each_level_is_stricter(table, passes):
+def test_each_level_is_stricter(table, passed):
     levels = ("significant", "breach", "unsettled")
-    assert [gate(TABLES[table], gate_on=level).passed for level in levels] == passes
+    assert [passes(check(TABLES[table], **KEYS, gate_on=level)) for level in levels] == passed
 
 
-@pytest.mark.parametrize(("severity", "passes"), [("critical", False), ("high", False), ("medium", True)])
-def test_a_finding_fails_it_with_no_gap_in_the_decisions(severity, passes):
-    assert gate(TABLES["settled"], [gap("sex", severity, id="label-sex", kind="label")]).passed == passes
+@pytest.mark.parametrize(("severity", "passed"), [("critical", False), ("high", False), ("medium", True)])
+def test_a_finding_fails_it_with_no_gap_in_the_decisions(gate, severity, passed):
+    assert gate(TABLES["settled"], [gap("sex", severity, id="label-sex", kind="label")]).passed == passed
 
 
-def test_a_waiver_holds_through_its_last_day():
+def test_a_waiver_holds_through_its_last_day(gate):
     found = [gap("sex", id="gap-sex")]
     held = gate(TABLES["breach"], found, [waiver()], gate_on="unsettled")
-    assert held.passed and held.waived == ["gap-sex (high): A gap. Waived until 2026-06-01: A fix is due."]
+    assert held.passed and re.search("gap-sex.*2026-06-01.*A fix is due", *held.waived)
     lapsed = gate(TABLES["breach"], found, [waiver(expires=date(2026, 5, 31))])
-    assert not lapsed.passed and lapsed.notes == ["The waiver of gap-sex expired on 2026-05-31."]
+    assert not lapsed.passed and re.search("gap-sex expired.*2026-05-31", *lapsed.notes)
     misspelt = gate(TABLES["breach"], found, [waiver("gap_sex")])
     assert not misspelt.passed and "Did you mean 'gap-sex'?" in misspelt.notes[0]
 
 
-def test_a_waiver_covers_its_echoes_and_nothing_else():
+def test_a_waiver_covers_its_echoes_and_nothing_else(gate):
     cells = [
         (sex, age, yes, n)
         for sex, k in (("f", 100), ("m", 200))
@@ -67,14 +76,14 @@ def test_a_waiver_covers_its_echoes_and_nothing_else():
     table, found = people("sex age hired", *cells), [gap("sex", id="gap-sex")]
     assert gate(table, found, [waiver()], groups="sex,age").passed
     own = gate(table, [*found, gap("sex+age", id="gap-sex-age")], [waiver()], groups="sex,age")
-    assert own.reasons == ["gap-sex-age (high): A gap."]
+    assert [reason.split()[0] for reason in own.reasons] == ["gap-sex-age"]
     assert not gate(table, [gap("sex", id="gap-sex", kind="proxy")], [waiver()]).passed
 
 
 def test_the_summary_is_in_the_run_and_keeps_users_text_as_text(tmp_path):
     run = make_run(tmp_path, TABLES["breach"], [gap("sex", title="<img src=x> **b** [a](b)\n# c")], **KEYS)
     summary = (run.folder / "gate.md").read_text()
-    assert "the gate failed" in summary and "gate.md" in run.manifest["files"]
+    assert "the gate failed" in summary and "gate.md" in manifest_of(run)["files"]
     assert r"- gap-sex (high): &lt;img src=x&gt; \*\*b\*\* \[a\](b) \# c." in summary
 
 

@@ -3,27 +3,26 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from audit_lib.findings.record import Conclusion
-from audit_lib.run import publish as posting
-from audit_lib.run.publish import deliver, save_card_and_incident, send_out
 from tests.run.publish.receiver import SECRET, receiving
-from tests.support import Params, create_run, file_hashes, finish, main
+from tests.support import edit_manifest, file_hashes, main, manifest_of
 
 
 @pytest.fixture(autouse=True)
-def no_pauses(monkeypatch):
-    monkeypatch.setattr(posting, "_PAUSES", [0 for _ in posting._PAUSES])
+def waits(monkeypatch):
+    """The pauses between tries, which take no time."""
+    monkeypatch.setattr("time.sleep", (waits := []).append)
+    return waits
 
 
 @pytest.fixture
-def run_with(tmp_path, audit_of):
-    def run(women=(100, 500), men=(300, 500), *, finished=True):
-        made = create_run(Params(name="einstellung-人事"), tmp_path)
-        audit = audit_of({"f": women, "m": men})
-        save_card_and_incident(made.folder, made.manifest, Conclusion(audit.verdict, "", []), audit)
-        if finished:
-            finish(made)
-        return made
+def run_with(publish, monkeypatch):
+    """A run whose incident has not been sent, unless `sending`."""
+
+    def run(women=(100, 500), men=(300, 500), *, sending=False, **others):
+        with monkeypatch.context() as unset:
+            if not sending:
+                unset.delenv("BIAS_AUDIT_INCIDENT_WEBHOOK", raising=False)
+            return publish({"f": women, "m": men, **others}, name="einstellung-人事")
 
     return run
 
@@ -31,7 +30,7 @@ def run_with(tmp_path, audit_of):
 @pytest.fixture
 def incidents(tmp_path, capsys):
     def listed(*flags):
-        status = main(["incidents", "--outputs", str(tmp_path), "--json", *flags])
+        status = main(["incidents", "--outputs", str(tmp_path / "outputs"), "--json", *flags])
         printed = capsys.readouterr()
         assert SECRET not in printed.out + printed.err
         return status, json.loads(printed.out)
@@ -44,6 +43,10 @@ def test_an_incident_takes_a_ratio_under_the_limit_in_a_sufficient_group(run_wit
     assert (run_with(women).folder / "incident.json").exists() == expected
 
 
+def test_those_who_did_not_disclose_their_group_raise_no_incident(run_with):
+    assert not (run_with((150, 1000), (160, 1000), Declined=(3, 300)).folder / "incident.json").exists()
+
+
 def test_the_record_says_when_chance_could_explain_the_ratio(run_with, incidents):
     run_with((4, 40), (8, 40))
     _, [incident] = incidents()
@@ -54,11 +57,12 @@ def test_the_record_says_when_chance_could_explain_the_ratio(run_with, incidents
     assert incident["delivery"]["state"] == "not_sent"
 
 
-def test_a_busy_webhook_is_tried_again_and_told_once(webhook, run_with, incidents):
+def test_a_busy_webhook_is_tried_again_and_told_once(webhook, run_with, incidents, capsys):
     webhook.statuses = [503, 429]
     run = run_with()
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(deliver, [run.folder] * 3))
+        list(pool.map(main, [["incidents", "--outputs", str(run.folder.parent), "--send"]] * 3))
+    capsys.readouterr()
     assert incidents("--send")[1][0]["delivery"]["tries"] == 3
     assert [status for status, _, _ in webhook.posts] == [503, 429, 200]
     assert len({key for _, key, _ in webhook.posts}) == 1
@@ -67,12 +71,11 @@ def test_a_busy_webhook_is_tried_again_and_told_once(webhook, run_with, incident
 
 @pytest.mark.parametrize(("status", "tries"), [(500, 4), (404, 1), (302, 1)])
 def test_a_failed_delivery_is_visible_and_can_be_repeated(
-    webhook, run_with, incidents, tmp_path, status, tries
+    webhook, run_with, incidents, tmp_path, capsys, status, tries
 ):
     webhook.otherwise = status
-    run, said = run_with(), []
-    send_out(run.folder, None, said.append)
-    assert f"not delivered: the webhook answered {status}" in said[0]
+    run = run_with(sending=True)
+    assert f"not delivered: the webhook answered {status}" in capsys.readouterr().err
     assert len(webhook.posts) == tries
     assert incidents()[1][0]["delivery"]["state"] == "failed"
     assert incidents("--send")[0] == 3
@@ -84,8 +87,8 @@ def test_a_failed_delivery_is_visible_and_can_be_repeated(
         "delivered",
         None,
     )
-    assert file_hashes(run.folder) == run.manifest["files"]
-    assert not any(SECRET in path.read_text() for path in tmp_path.rglob("*") if path.is_file())
+    assert file_hashes(run.folder) == manifest_of(run)["files"]
+    assert not any(SECRET.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
 def test_errors_never_repeat_the_address(monkeypatch, run_with, incidents):
@@ -97,26 +100,30 @@ def test_errors_never_repeat_the_address(monkeypatch, run_with, incidents):
 
 
 def test_a_run_stopped_before_sending_is_pending_and_an_unfinished_one_is_not_listed(
-    webhook, run_with, incidents
+    webhook, run_with, incidents, monkeypatch, tmp_path
 ):
-    run = run_with()
-    run_with(finished=False)
-    assert [(one["id"], one["delivery"]["state"]) for one in incidents()[1]] == [(run.folder.name, "pending")]
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    edit_manifest(unfinished := run_with(), status="running")
+    monkeypatch.setattr("time.sleep", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run_with(sending=True)
+    (stopped,) = {path.name for path in tmp_path.glob("outputs/[0-9]*")} - {unfinished.folder.name}
+    assert [(one["id"], one["delivery"]["state"]) for one in incidents()[1]] == [(stopped, "pending")]
 
 
 def test_the_table_and_the_errors(run_with, tmp_path, capsys):
     run = run_with()
-    assert main(["incidents", "--outputs", str(tmp_path)]) == 0
+    assert main(["incidents", "--outputs", str(tmp_path / "outputs")]) == 0
     row = capsys.readouterr().out.splitlines()[-1]
     assert row.split() == f"{run.folder.name} not sent 0 1 critical impact ratio".split()
-    assert main(["incidents", "--outputs", str(tmp_path), "--send"]) == 2
+    assert main(["incidents", "--outputs", str(tmp_path / "outputs"), "--send"]) == 2
     assert "Set BIAS_AUDIT_INCIDENT_WEBHOOK" in capsys.readouterr().err
     assert main(["incidents", "--outputs", str(tmp_path / "absent")]) == 2
 
 
-def test_a_rate_limit_is_waited_out_or_left_for_later(webhook, run_with, incidents, monkeypatch):
-    waits = []
-    monkeypatch.setattr(posting.time, "sleep", waits.append)
+def test_a_rate_limit_is_waited_out_or_left_for_later(webhook, run_with, incidents, waits):
     webhook.statuses, webhook.retry_after = [429], "20"
     run_with()
     assert (incidents("--send")[0], waits) == (0, [0, 20])

@@ -3,7 +3,7 @@
 import nbformat
 import pytest
 
-from tests.support import existing_run, file_hashes, main
+from tests.support import Stored, file_hashes, main, manifest_of
 
 FINDINGS_ALONE = """
 import json, pathlib
@@ -26,13 +26,13 @@ def run_it(tmp_path):
 def test_a_run_with_findings_but_no_tables_is_published(run_it, tmp_path, webhook):
     (tmp_path / "card.md").write_text("# Model\n")
     assert run_it() == 0
-    run = existing_run(tmp_path / "outputs/latest")
+    run = Stored(tmp_path / "outputs/latest")
     section = (run.folder / "model_card.md").read_text()
     assert "| critical | Names leak |" in section
     assert (tmp_path / "card.md").read_text() == f"# Model\n\n{section}"
     assert [body["findings"][0]["title"] for _, _, body in webhook.posts] == ["Names leak"]
-    assert {"model_card.md", "incident.json"} <= set(run.manifest["files"])
-    assert file_hashes(run.folder) == run.manifest["files"]
+    assert {"model_card.md", "incident.json"} <= set(manifest_of(run)["files"])
+    assert file_hashes(run.folder) == manifest_of(run)["files"]
 
 
 def test_a_bad_card_stops_the_run_before_it_starts(run_it, tmp_path, capsys):
