@@ -103,8 +103,4 @@ def test_a_doubt_stops_a_pass_and_fails_the_gate(doubted):
     assert doubted.verdict == "cannot_say"
     with pytest.raises(AssertionError, match="also returns “approved”"):
         doubted.assert_passes()
-
-
-@pytest.mark.xfail(strict=True, reason="the stored outcome leaves out what the audit doubts")
-def test_the_stored_outcome_is_the_gates_own(doubted):
     assert not gate_of(doubted).passed and "the gate failed" in (doubted.folder / "gate.md").read_text()

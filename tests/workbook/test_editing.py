@@ -17,6 +17,7 @@ from tests.internals import kernels_replaced_by
 from tests.support import (
     ROOT,
     confusion_rows,
+    gate_of,
     insert_cell,
     main,
     new_run,
@@ -53,7 +54,7 @@ def counted(run, edit=None):
 
 def whole_report(run):
     report = wb.conclude(run, wb.find(run))
-    sections = [name for name in vars(type(report)) if not name.startswith("_")]
+    sections = re.findall(r"\breport\.(\w+)\(\)", (ROOT / "notebooks/05_write_findings.ipynb").read_text())
     return report, visible_text("".join(getattr(report, name)().markup for name in sections))
 
 
@@ -104,6 +105,7 @@ def test_dropping_the_bad_news_is_no_pass(tmp_path, edit_rates, edit_gaps):
     assert result.verdict == "cannot_say"
     with pytest.raises(AssertionError, match="analyst changed"):
         result.assert_passes()
+    assert not gate_of(result).passed
 
 
 def test_dropping_the_group_that_leaks_does_not_pass_the_gate(tmp_path):
