@@ -3,6 +3,7 @@
 import codecs
 import io
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
@@ -13,6 +14,9 @@ from audit_lib.errors import InputError
 
 WAY_OUT = "Save the file as UTF-8, or set `encoding`, such as cp1252, utf-16-le or shift_jis."
 _HEAD = 1 << 25
+# A file with these is UTF-8, and any other bytes in it are refused. As Windows-1252 its labels would be
+# garbled, so that a `filter` misses their rows and an unfair model can pass.
+_UTF8_ACCENT = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|\xe2[\x80\x82]|\xef\xbb\xbf")
 
 
 def encoding_of(stream: BinaryIO, stated: str | None = None) -> str:
@@ -21,7 +25,7 @@ def encoding_of(stream: BinaryIO, stated: str | None = None) -> str:
     # The library scores each reading as prose, and a column of `€5` is none. So it scores one character.
     match = from_bytes(
         head + bytes(-len(head) % 4),  # A line's end is half a unit of UTF-16.
-        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
+        cp_isolation=["utf_8", "utf_16", "utf_32", *([] if _UTF8_ACCENT.search(head) else ["cp1252"])],
         threshold=math.inf,
         steps=1,
         chunk_size=1,

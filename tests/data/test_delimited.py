@@ -143,16 +143,15 @@ def test_direction_marks_split_no_group_and_reach_no_terminal(write, capsys):
     assert ("50.0%" in said, {"\u202e", "\u200f"} & set(said)) == (True, set())
 
 
-def test_a_byte_that_fits_no_encoding_is_refused_by_line(opened, write):
+def test_a_bad_byte_in_utf8_is_refused_by_line(opened, write):
     with pytest.raises(InputError, match="line 5 is not valid utf-8"):
-        opened(write(PLAIN.encode() + b"04,\x81,1\n"))
+        opened(write(PLAIN.encode() + b"04,\xff,1\n"))
 
 
-def test_two_encodings_in_one_file_are_refused_once_utf8_is_stated(opened, write):
-    path = write(b"g,p\n" + "Métis,1\n".encode() + "Métis,1\n".encode("cp1252"))
-    assert "set `encoding`" in opened(path).notes
-    with pytest.raises(InputError, match="line 3 is not valid utf-8"):
-        opened(path, encoding="utf-8")
+@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_two_encodings_in_one_file_never_split_a_group(opened, write, encodings):
+    with pytest.raises(InputError, match=f"line {2 + encodings.index('cp1252')} is not valid utf-8"):
+        opened(write(b"g,p\n" + b"".join("Métis,1\n".encode(each) for each in encodings)))
 
 
 def test_a_value_that_names_an_encoding_is_only_a_value(opened, write):
