@@ -21,7 +21,7 @@ from audit_lib.data.values import number
 from audit_lib.errors import InputError
 from audit_lib.params.decisions import CheckParams
 
-ROW = "__row"
+ROW, SAMPLED_ROW = "__row", "sampled row number"
 _TRIMMED = 0.01
 
 
@@ -37,6 +37,11 @@ class Rows:
     fields: pd.DataFrame
     stored: pd.DataFrame
     numbers: np.ndarray
+
+    def __post_init__(self) -> None:
+        """The index's name declares that the rows are people, which keeps them out of shared pages."""
+        for frame in (self.fields, self.stored):
+            frame.index = frame.index.rename(SAMPLED_ROW)
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -108,7 +108,9 @@ class Model:
             for name in self.blanked
             if name in self.typed and (marked := is_marked(rows[name], self.missing)).any()
         }
-        return self.respell(rows[list(self.inputs)].assign(**absent), self.typed)
+        inputs = rows[list(self.inputs)].assign(**absent)
+        inputs.index = inputs.index.rename(None)  # The name is ours, and only a sample has it.
+        return self.respell(inputs, self.typed)
 
     def score(self, rows: pd.DataFrame) -> np.ndarray:
         return self.call(self.given(rows))

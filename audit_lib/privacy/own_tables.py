@@ -1,6 +1,7 @@
 """A table that declares nothing, such as an analyst's own.
 
-One whose rows are the audit's people is held back. In any other, a row follows the group that it names.
+One whose rows are the audit's people is held back. In any other, a row or a column follows the group
+that it names.
 Under `hide_counts_under`, every column of whole numbers is a count, so labels belong in the index.
 """
 
@@ -10,7 +11,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_scalar
 
-from audit_lib.data.sample import ROW
+from audit_lib.data.sample import ROW, SAMPLED_ROW
+from audit_lib.measure.sums import undivided
 from audit_lib.params.decisions import CheckParams
 from audit_lib.privacy.marks import SIZES, is_small, marked, marks_of, text_of
 from audit_lib.privacy.protect import without_figures
@@ -61,7 +63,7 @@ def people_in(table: pd.DataFrame | pd.Series) -> pd.DataFrame | None:
 
 
 def _lists_people(frame: pd.DataFrame) -> bool:
-    if {ROW_NUMBER, ROW} & {*frame.index.names, *frame.columns}:
+    if {ROW_NUMBER, ROW, SAMPLED_ROW} & {*frame.index.names, *frame.columns}:
         return True
     if not (_known and len(frame)):
         return False
@@ -88,7 +90,10 @@ def without_small_counts(
         has_results = numbers.shape[1] > sum(sizes)
         counts = counts.loc[:, sizes & has_results]
     rows = is_small(counts.to_numpy(), params.fewest_shared or params.hide_counts_under).any(axis=1)
-    rows |= _names(keys, hidden)
+    for groups in (hidden, _small_groups(table, params)):
+        rows |= _names(keys, groups) | _labels(table.index, groups)
+        if (columns := _names(table.columns.to_frame(index=False), groups)).any():
+            table = table.mask(np.broadcast_to(columns, table.shape))
     people = np.full(len(table), np.nan)
     for size, groups in rounded.groupby("people") if len(rounded) else ():
         people = np.fmin(people, np.where(_names(keys, groups), float(str(size)), np.nan))
@@ -98,6 +103,28 @@ def without_small_counts(
     return without_figures(
         with_plain_header(table).assign(hidden=rows), keep_sizes=bool(params.fewest_shared)
     )
+
+
+def _small_groups(table: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
+    """Of each column of `to_frame` that the table is grouped by, the values that very few people have."""
+    limit, names = (
+        params.fewest_shared or params.hide_counts_under,
+        {*table.index.names, *table.columns.names},
+    )
+    found = [
+        (name, as_text(value))
+        for people in _known
+        for name in people.rows.columns.intersection([*names, *{*params.groups} - {*params.bands}])
+        for value in people.rows[name].value_counts().loc[lambda sizes: sizes.between(1, limit - 1)].index
+    ]
+    return pd.DataFrame(found, columns=["attribute", "group"])
+
+
+def _labels(index: pd.Index, groups: pd.DataFrame) -> np.ndarray:
+    """The rows that one of these groups labels in an index with no name, as `groupby` on an array leaves."""
+    levels = [index.get_level_values(at) for at, name in enumerate(index.names) if name is None]
+    names = [] if groups.empty else undivided(groups)["group"].tolist()
+    return np.any([np.zeros(len(index), dtype=bool), *(level.isin(names) for level in levels)], axis=0)
 
 
 def _names(keys: pd.DataFrame, groups: pd.DataFrame) -> np.ndarray:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 import audit_lib
 from audit_lib import InputError
 from audit_lib import workbook as wb
+from tests.explain.steps import decide, measure
 from tests.internals import kernels_replaced_by
 from tests.support import (
     ROOT,
@@ -217,6 +218,37 @@ def test_small_counts_stay_hidden_whatever_is_done_to_a_table(tmp_path):
         for text in (visible_text(wb.show(table).markup), (run.folder / "metrics/mine.csv").read_text()):
             assert not re.search(r"\b(7|137)\b", text)
             assert re.search(r"\b4,?000\b", text)
+
+
+@pytest.fixture
+def with_three(tmp_path):
+    """Three people of sex x earn 77,777 each."""
+    people = applicants().assign(pay=np.arange(8000) + 20_000.5)
+    few = people.head(3).assign(sex="x", pay=77_777.25)
+    return opened(tmp_path, pd.concat([people, few]), groups=["sex"], decision="hired", other_fields=["pay"])
+
+
+def shared_forms(run, table):
+    run.save(mine=table)
+    return visible_text(wb.show(table).markup), (run.folder / "metrics/mine.csv").read_text()
+
+
+def test_a_small_groups_result_is_hidden_before_anything_is_counted(with_three):
+    rows = wb.to_frame(with_three, wb.read_rows(with_three))
+    by_sex = rows.groupby("sex")["pay"].max()
+    for table in (by_sex, by_sex.reset_index(), rows.pivot_table("pay", "hired", "sex", "max")):
+        for text in shared_forms(with_three, table):
+            assert not re.search("77,?777", text) and re.search("27,?99", text)
+
+
+def test_the_sample_shares_no_person_and_no_small_group(with_three):
+    rows = measure(decide(with_three)).rows
+    for text in shared_forms(with_three, rows.fields.groupby(rows.group("sex")).max()):
+        assert not re.search("77,?777", text) and re.search(r"2[78],?\d{3}", text)
+    for people in (rows.fields.nlargest(1, "pay"), rows.stored.tail(3).reset_index()):
+        assert "777" not in visible_text(wb.show(people).markup)
+        with pytest.raises(InputError, match="rows about people"):
+            with_three.save(mine=people)
 
 
 OWN_CHECK = """rows = sample.rows.fields.assign(chosen=sample.rows.fact("decision"))
