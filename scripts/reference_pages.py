@@ -203,7 +203,7 @@ def tables() -> Iterator[str]:
 def frameworks() -> Iterator[str]:
     for path in sorted(RECORDS.glob("definitions/*.yaml")):
         framework = yaml.safe_load(path.read_text(encoding="utf-8"))
-        yield f"\n### `{path.stem}`\n\n{framework['citation']}. {framework['caution']}\n"
+        yield f"\n### `{path.stem}`\n\n{framework['citation']}. {framework.get('caution', '')}\n"
         yield "| View | Title | Note |\n|---|---|---|"
         for record in framework["records"]:
             yield f"| `{record['view']}` | {record['title']} | {record.get('note', '–')} |"

@@ -10,13 +10,10 @@ from pathlib import Path, PurePath
 from urllib.parse import unquote, urlsplit
 
 from audit_lib.data.engine import copied
+from audit_lib.data.unpack import DATA_SUFFIXES
 from audit_lib.errors import InputError, did_you_mean, quoted
 from audit_lib.params.decisions import CLUSTER_SCHEMES
 
-_DATA_SUFFIXES = {
-    *(".csv", ".tsv", ".tab", ".parquet", ".pq", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xls", ".ods"),
-    *(".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
-}
 _OTHER_SUFFIXES = {".txt", ".dat", ".data", ".json", ""}
 _PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 # Where Delta, Hudi and Iceberg keep a table's log.
@@ -141,7 +138,7 @@ def _uncommitted(name: str, files: list[Path]) -> set[Path]:
 
 def _data_files(name: str, paths: list[Path]) -> list[Path]:
     """The files of the one kind that a folder holds. Kinds such as `.txt` count only if there is no other."""
-    for suffixes in (_DATA_SUFFIXES, _OTHER_SUFFIXES):
+    for suffixes in (DATA_SUFFIXES, _OTHER_SUFFIXES):
         kept = [path for path in paths if _suffix(path) in suffixes]
         kinds = sorted(set(map(_suffix, kept)))
         if len(kinds) > 1:

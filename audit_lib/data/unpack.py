@@ -15,6 +15,11 @@ from audit_lib.decoding import WAY_OUT, decoded, encoding_of
 from audit_lib.errors import InputError, quoted
 
 Format = Literal["parquet", "excel", "text", "dta", "sav", "sas7bdat", "xport"]
+# In a folder, the files with these endings are its data.
+DATA_SUFFIXES = {
+    *(".csv", ".tsv", ".tab", ".parquet", ".pq", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xls", ".ods"),
+    *(".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
+}
 _COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 _STARTS: dict[Format, bytes] = {
     "parquet": rb"PAR1(?![ -\xff])",

@@ -84,8 +84,8 @@ def check_settings(params: Params) -> None:
         stray.append("targets")
     if stray:
         raise InputError(
-            f"{stray[0]} belongs to an audit of decisions, not of de-identification. Take it out, or start "
-            "from a params file that sets `gold`. The limits here are max_disparity and max_leakage."
+            f"{stray[0]} belongs to an audit of decisions, not of de-identification. Take it out of the "
+            "params. The limits here are max_disparity and max_leakage."
         )
     if params.id and not params.data:
         raise InputError("id names the column that joins a table of groups. Give that table as `data`.")
