@@ -12,6 +12,7 @@ import pandas as pd
 from audit_lib.api import check_with
 from audit_lib.cli.terminal import add_flags, first_rows, given_flags
 from audit_lib.errors import InputError
+from audit_lib.explain.diagnosis import rows_of
 from audit_lib.findings.gate import judge
 from audit_lib.findings.names import leading_part
 from audit_lib.findings.reasons import (
@@ -110,7 +111,8 @@ def _text(audit: Audit, params: CheckParams) -> str:
     named = {
         name: one for name, one in audit.verdicts.items() if name in params.groups or one == DO_NOT_DEPLOY
     }
-    singles = lead.confusion[lead.confusion["attribute"].isin(params.groups) & ~lead.confusion["unspecified"]]
+    singles = lead.all_rates.drop_duplicates(["attribute", "group"])
+    singles = singles[singles["attribute"].isin(params.groups) & ~singles["unspecified"]]
     strata = [row for row in tuples(audit.stratified) if row.attribute in params.groups]
     return fill(
         "check.txt",
@@ -173,9 +175,10 @@ def _line(row: Comparison, params: CheckParams) -> list[str]:
 
 def _ratios_to_reference(audit: Audit, worst: Any) -> list[tuple[str, str]]:
     """How often the group had a positive and a negative decision, over the reference, with the intervals."""
-    ratios, gaps = [], audit.within().comparisons.query("kind == 'gap' and truth == 'label'")
-    for row in tuples(gaps[(gaps["metric"] == "selection_rate") & (gaps["attribute"] == worst.attribute)]):
-        if row.group == worst.group and 0 < row.reference_value < 1 and row.group_value >= 0:
+    ratios, gaps = [], audit.within().comparisons
+    own_rows = gaps[(gaps["attribute"] == worst.attribute) & (gaps["group"] == worst.group)]
+    for row in rows_of(own_rows, kind="gap", truth="label", metric="selection_rate"):
+        if 0 < row.reference_value < 1 and row.group_value >= 0:
             rates, sizes = (
                 np.array([row.group_value, row.reference_value]),
                 (row.group_effective, row.reference_effective),
