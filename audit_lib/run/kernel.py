@@ -56,7 +56,7 @@ class OwnKernel(AsyncKernelManager):
 
 
 @contextmanager
-def started_kernel(env: Mapping[str, str]) -> Iterator[OwnKernel]:
+def _started(env: Mapping[str, str]) -> Iterator[OwnKernel]:
     """Its temporary files go in a folder of ours, so that even a killed kernel leaves none.
 
     Shutting it down interrupts its whole process group, and so ends what its cells left running.
@@ -85,9 +85,9 @@ def execute(
     target: Path,
     parameters: dict[str, str],
     *,
-    kernel: OwnKernel,
     timeout: int,
     say: Say,
+    env: Mapping[str, str] | None = None,
 ) -> None:
     """Write the executed notebook to `target` whatever happens. Raise CellFailed unless every cell ran."""
     notebook = read_notebook(source)
@@ -106,7 +106,7 @@ def execute(
         say(f"      {seconds:.0f} s, in cell {cell_id}")
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    with ticking(tick, every=_PROGRESS_SECONDS):
+    with _started(env or {}) as manager, ticking(tick, every=_PROGRESS_SECONDS):
         try:
             executed = papermill.execute_notebook(
                 notebook,
@@ -119,7 +119,7 @@ def execute(
                 on_notebook_start=connected,
                 execution_timeout=timeout,
                 start_timeout=_START_SECONDS,
-                km=kernel,
+                km=manager,
                 on_cell_execute=started,
             )
         except papermill.PapermillExecutionError as error:

@@ -1,7 +1,7 @@
 """Execute a series of notebooks into a new run folder."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from audit_lib.report.model_card import check_card
 from audit_lib.report.pages import write_pages
 from audit_lib.run.drafts import RUNNING
 from audit_lib.run.history import earlier_due_dates
-from audit_lib.run.kernel import CellFailed, Say, execute, started_kernel
+from audit_lib.run.kernel import CellFailed, Say, execute
 from audit_lib.run.notebooks import preflight, saved_digest, saved_parameters
 from audit_lib.run.publish import save_card_and_incident, send_out
 from audit_lib.run.steps import Step, changed, record_steps, stamps, stored_steps
@@ -80,28 +80,21 @@ def _failure_recorded(run: Run) -> Iterator[None]:
 
 
 def execute_series(run: Run, series: list[Path], say: Say) -> None:
-    """Each notebook has a new kernel, which starts while the one before it runs."""
     (run.folder / "notebooks").mkdir(exist_ok=True)
-    with ExitStack() as waiting:
-        kernels = (
-            waiting.enter_context(started_kernel({RUNNING: str(run.folder.resolve())})) for _ in series
-        )
-        kernel = next(kernels, None)
-        for number, notebook in enumerate(series, 1):
-            say(f"[{number}/{len(series)}] {notebook.stem}")
-            before, saved, code = stamps(run), notebook.stat().st_mtime_ns, saved_digest(notebook)
-            with waiting.pop_all():
-                current, kernel = kernel, next(kernels, None)
-                _execute(run, notebook, current, say)
-            step = Step(notebook.stem, changed(before, stamps(run)), code, saved)
-            record_steps(run, [*stored_steps(run), step])
+    for number, notebook in enumerate(series, 1):
+        say(f"[{number}/{len(series)}] {notebook.stem}")
+        before, saved, code = stamps(run), notebook.stat().st_mtime_ns, saved_digest(notebook)
+        _execute(run, notebook, say)
+        step = Step(notebook.stem, changed(before, stamps(run)), code, saved)
+        record_steps(run, [*stored_steps(run), step])
 
 
-def _execute(run: Run, notebook: Path, kernel: Any, say: Say) -> None:
+def _execute(run: Run, notebook: Path, say: Say) -> None:
     target, parameters = run.folder / "notebooks" / notebook.name, {"run_folder": str(run.folder)}
     run.update_manifest(executing={"settings": repr(saved_parameters(notebook).settings)})
     try:
-        execute(notebook, target, parameters, kernel=kernel, timeout=run.params.timeout, say=say)
+        env = {RUNNING: str(run.folder.resolve())}
+        execute(notebook, target, parameters, timeout=run.params.timeout, say=say, env=env)
     except CellFailed as failure:
         run.update_manifest(failed_notebook=notebook.name, failed_cell=failure.cell)
         where = f"cell {failure.cell!r} of {target}"
