@@ -47,7 +47,7 @@ _DECLARED = {
         segment level""",
     "comparisons": _COMPARISONS,
     "further_comparisons": f"""{_COMPARISONS} basis scope required decides against_reference large overlap
-        raw_scope raw raw_low raw_high raw_rows""",
+        raw_scope raw raw_low raw_high raw_rows fewest_people""",
     "parity": """attribute statistical_parity_difference equalised_odds_difference verdict status
         statistical_parity_highest statistical_parity_lowest statistical_parity_status
         equalised_odds_metric equalised_odds_highest equalised_odds_lowest equalised_odds_status held_by""",

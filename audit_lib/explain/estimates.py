@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from audit_lib.data.clean import Known
-from audit_lib.data.counts import NOT_RECORDED
-from audit_lib.data.numbers import numbers_in
+from audit_lib.data.counts import NOT_RECORDED, Counts
+from audit_lib.data.numbers import numbers_in, with_numbers
 from audit_lib.data.sample import Rows, by_weight, draw_rows, one_row_each
 from audit_lib.data.table import Table
 from audit_lib.explain.learners import cross_predicted, is_category, small_sample_learner
@@ -171,6 +171,9 @@ def controls_of(people: Rows, params: CheckParams) -> Adjuster:
     fields = control_values(people, params)
     unusable = {name: unusable_controls(fields, people.group(name), name) for name in params.groups}
 
+    def learner_for(held: pd.DataFrame) -> Any:
+        return small_sample_learner() if len(held) < _FEWEST_FOR_TREES else None
+
     def estimate(rows: np.ndarray, member: np.ndarray, also: np.ndarray | None) -> dict[Measure, Adjusted]:
         kept = pd.Series(place[rows]).groupby(member).rank().to_numpy() <= settings.sample_rows
         rows, member = rows[kept], member[kept]
@@ -180,11 +183,19 @@ def controls_of(people: Rows, params: CheckParams) -> Adjuster:
                 held = held.drop(columns=list(unusable[name]), errors="ignore")
         if also is not None:
             held = pd.concat([held, pd.Series(also[rows].astype(str))], axis="columns")
-        learner = small_sample_learner() if len(rows) < _FEWEST_FOR_TREES else None
-        fit = CrossFit(held, member, min_count=FEWEST_TESTED, seed=seed, learner=learner)
+        fit = CrossFit(held, member, min_count=FEWEST_TESTED, seed=seed, learner=learner_for(held))
         return {one: _adjusted(fit, values[rows], one.scale == "share") for one, values in given.items()}
 
-    return Adjuster(people.counts, estimate, unusable)
+    def residuals() -> Counts:
+        held = fields.drop(columns=[name for names in unusable.values() for name in names])
+        amount = people.fact("amount")
+        amount = amount + amount.mean() - cross_predicted(held, amount, seed, learner_for(held))
+        never_negative = people.fact("amount").min() >= 0
+        return with_numbers(
+            people.counts.with_facts(amount=amount.clip(0) if never_negative else amount), params
+        )
+
+    return Adjuster(people.counts, estimate, unusable, residuals if people.has("amount") else None)
 
 
 def control_values(rows: Rows, params: CheckParams) -> pd.DataFrame:

@@ -55,7 +55,10 @@ class ChainFacts:
 
 @dataclass(frozen=True, kw_only=True)
 class AdjustedFacts:
-    """A difference between two groups, raw and at equal `controls`. A share is of the other's mean."""
+    """A difference between two groups, raw and at equal `controls`. A share is of the other's mean.
+
+    `fails_in_parts` says that such a gap fails only in a segment, an intersection or the latest periods.
+    """
 
     scope: str
     what: str
@@ -67,6 +70,7 @@ class AdjustedFacts:
     limit: Figure
     overlap: Figure
     few: bool
+    fails_in_parts: bool
 
 
 def chained(context: Context, causes: list[Finding]) -> list[Finding]:
@@ -209,6 +213,7 @@ def _goes_with(context: Context, gap: Finding) -> str:
 def at_equal_controls(context: Context, pair: Any) -> Written:
     """The `text` on a pair of groups. It is empty where they were not compared, or are hidden."""
     params, words = context.params, context.words
+    failed = rows_of(context.audit.further_comparisons, basis="controls", standing="breach")
     for row in rows_of(context.audit.adjusted, attribute=pair.attribute):
         # Of tiers or classes, the row of the level that the context's words tell.
         level = where_of(row)[1] or None
@@ -232,6 +237,7 @@ def at_equal_controls(context: Context, pair: Any) -> Written:
                 limit=figure("limit of the adjusted gap", _limit(context, row), unit, directed=False),
                 overlap=Figure("share with a counterpart", row.overlap if row.overlap < 0.995 else math.nan),
                 few=bool(row.few),
+                fails_in_parts=bool(failed) and not any(one.required and not one.raw_scope for one in failed),
             )
             return context.write("controls", pair, facts)
     return Written({}, [])

@@ -11,7 +11,7 @@ from audit_lib.findings.reasons import strata_sentence
 from audit_lib.findings.record import Finding, evidence, id_of
 from audit_lib.findings.wording import METRIC_NAMES, limit_text, measure
 from audit_lib.measure.comparisons import RATIOS
-from audit_lib.measure.sums import parts_of
+from audit_lib.measure.sums import parts_of, where_of
 from audit_lib.metrics import DECISION_METRICS, METRICS
 from audit_lib.text import listed
 
@@ -342,7 +342,7 @@ def _affected(context: Context, rows: list[Any]) -> Affected | None:
     sizes = [
         # The controls were held equal on a sample, which stands for the whole group.
         context.share_of(row.attribute, row.group) * row.overlap * total
-        if getattr(row, "basis", "") == "controls"
+        if getattr(row, "basis", "") == "controls" and not (row.raw_scope or where_of(row)[0])
         else row.group_represented
         for row in rows
     ]

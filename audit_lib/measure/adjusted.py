@@ -34,11 +34,15 @@ class Adjuster(NamedTuple):
     """`estimate` takes rows of `counts`, which of them are the group's, and codes to hold equal as well.
 
     `unusable` has, by attribute, each column that could not be held equal, with the warning about it.
+    `residuals` gives the counts with each amount less what the controls predict, about the same mean.
+    Where `counts` are a sample, each of its people `stands_for` so many.
     """
 
     counts: Counts
     estimate: Callable[[np.ndarray, np.ndarray, np.ndarray | None], dict[Measure, Adjusted]]
     unusable: Mapping[str, Mapping[str, str]] = MappingProxyType({})
+    residuals: Callable[[], Counts] | None = None
+    stands_for: float = 1
 
     @property
     def warnings(self) -> list[str]:
@@ -127,7 +131,8 @@ def adjusted_sums(
             }
             who["against_reference"] = picked_from == 1
             who["large"] = min(sizes[name] for name in names) >= params.min_count
-            records += [who | row for measure, one in estimates.items() for row in _sums(names, measure, one)]
+            for measure, one in estimates.items():
+                records += [who | row for row in _sums(names, measure, one, adjuster.stands_for)]
     return records
 
 
@@ -161,7 +166,7 @@ def _against_reference(
         yield list(names), len(large) - 1, estimates
 
 
-def _sums(names: list[str], measure: Measure, found: Adjusted) -> Iterator[dict[str, Any]]:
+def _sums(names: list[str], measure: Measure, found: Adjusted, stands_for: float) -> Iterator[dict[str, Any]]:
     """`effective` is the size of a plain sample whose rate would have this variance."""
     values, people, figures = found.values, found.people.astype(float), {}
     if found.moments is None:
@@ -174,7 +179,8 @@ def _sums(names: list[str], measure: Measure, found: Adjusted) -> Iterator[dict[
     figures |= {
         "numerator": values * people,
         "effective": np.where(spread > 0, np.nan_to_num(share(spread, variances)), people),
-        **dict.fromkeys(("denominator", "support", "people", "represented"), people),
+        **dict.fromkeys(("denominator", "support", "people"), people),
+        "represented": people * stands_for,
     }
     for at, name in enumerate(names):
         yield {

@@ -4,7 +4,7 @@
 |---|---|---|
 | `undecided`, `dropped` | The share of rows with no decision, or left out in the first notebook | No |
 | `by`, `strata`, `lists`, `controls` | The gap with these held equal | Yes |
-| `latest` | The latest three periods together | Yes |
+| `latest` | The latest three periods together, in each part as well | Each attribute over everyone |
 | `top` | Who reaches the top of a long list | The top tenth |
 | `stages` | Each stage within each segment, where `hide_counts_under` keeps those out of the rates | No |
 
@@ -12,7 +12,7 @@
 `decides` in place of the raw one.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -26,21 +26,23 @@ from audit_lib.data.numbers import TOP_SHARES
 from audit_lib.measure.adjusted import Adjuster, adjusted_sums, as_sums, within_strata
 from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.evidence import look_share
-from audit_lib.measure.groups import divisions
+from audit_lib.measure.groups import divisions, latest_periods
+from audit_lib.measure.left_out import left_out_sums
 from audit_lib.measure.rates import group_rates, rates_of, references_in
 from audit_lib.measure.stratified import FEW_COMPARED
 from audit_lib.measure.sums import tuples, undivided, where_of
-from audit_lib.measure.verdicts import compare, further_share
+from audit_lib.measure.verdicts import FURTHER_SHARE, compare, further_share
 from audit_lib.measure.views import past_by
 from audit_lib.params.decisions import CheckParams
 from audit_lib.text import fold, listed, sentences
 
-LATEST_PERIODS = 3
 LEFT_OUT = ("undecided", "dropped")
 # A higher part of a list is compared only if it has this many places.
 _FEWEST_AT_THE_TOP = 20
 # Of the raw failures in intersections and segments, this many are adjusted. The rest stand.
 _MOST_ADJUSTED = 50
+_PAIR = ["attribute", "group", "reference"]
+_FAILING, _OTHER_JUDGED = ("breach", "small_group"), ("unconfirmed", "unsettled", "settled")
 
 
 @dataclass(frozen=True)
@@ -70,25 +72,34 @@ def further_comparisons(
     """The `comparisons`, with the standing `adjusted` where another decides, and the further comparisons."""
     if not (budget := further_share(rates, params)):
         return comparisons, pd.DataFrame()
+    budget *= look_share(len(counts.names.get("period", ())))
     references = references_in(rates)
+    latest = [
+        _Family("latest", when, _rates_among(counts, rows, references, params))
+        for when, rows in _time_windows(counts)[1:]
+    ]
+
+    def failing(when: str) -> pd.DataFrame:
+        return _judged(latest[0], rates, params, budget) if when else comparisons
+
     families = [
-        *_left_out(counts, params),
+        *(_Family(*one, required=False, metrics=("left_out",)) for one in left_out_sums(counts, params)),
         *_pooled(counts, references, params),
-        *_latest(counts, references, params),
+        *latest,
         *_top_of_lists(counts, references, params),
         *_stages_in_segments(counts, params),
     ]
     if "list_id" in counts.facts:
         lists = within_strata(counts, counts.facts["list_id"].to_numpy(), params, _limited_metrics(params))
         families += _adjusted_families(
-            "lists", "within each list", lists, "exposure", comparisons, references, params
+            "lists", "within each list", lists, "exposure", failing, references, params
         )
     if controls:
+        controls = controls._replace(stands_for=counts.total / controls.counts.total)
         decides, scope = "mean" if params.measured.continuous else "", _at_equal(params.controls)
-        families += _adjusted_families("controls", scope, controls, decides, comparisons, references, params)
+        families += _adjusted_families("controls", scope, controls, decides, failing, references, params)
     if not (families := [one for one in families if len(one.sums)]):
         return comparisons, pd.DataFrame()
-    budget *= look_share(len(counts.names.get("period", ())))
     bases = [one.basis for one in families]
     further = pd.concat(
         [_judged(one, rates, params, budget / len(set(bases)) / bases.count(one.basis)) for one in families],
@@ -122,13 +133,15 @@ def _judged(family: _Family, rates: pd.DataFrame, params: CheckParams, budget: f
         rows = rows.astype(dict.fromkeys(keys, object)).merge(
             sums.loc[sums["is_reference"], [*keys, *beside]].astype(dict.fromkeys(keys, object)), how="left"
         )
-    shown = ["breach", "small_group"]
-    if family.required or family.decides:
-        shown += ["unconfirmed", "unsettled", "settled"]
+    if family.basis == "latest":
+        rows = rows.assign(fewest_people=sums["people"].min())
+    whole = rows["single"] & (rows["segment"].isna() | ("pair" in sums))
+    in_full = (whole & family.required) | bool(family.decides)
     columns = dict(rates[["segment", "segment_of"]].drop_duplicates().to_numpy())
     # The table of adjusted gaps lists every large group's gap at equal controls, judged or not, and a
     # small group's can set its raw gap aside.
-    kept = rows["standing"].isin(shown) | (
+    kept = rows["standing"].isin(_FAILING) | (in_full & rows["standing"].isin(_OTHER_JUDGED))
+    kept |= (
         (rows["kind"] == "gap")
         & (family.basis == "controls")
         & (rows.get("large", True) | (rows["metric"] == family.decides))
@@ -136,10 +149,10 @@ def _judged(family: _Family, rates: pd.DataFrame, params: CheckParams, budget: f
     return rows[kept & (rows["group"] != rows["reference"])].assign(
         basis=family.basis,
         scope=lambda rows: family.scope or list(map(_stage_in_segment, rows["segment"])),
-        required=lambda rows: rows["single"] & family.required,
+        required=lambda rows: whole[rows.index] & family.required,
         decides=lambda rows: rows["metric"] == family.decides,
         raw_scope=family.raw_scope,
-        segment=lambda rows: rows["segment"] if family.basis in LEFT_OUT else family.segment,
+        segment=lambda rows: rows["segment"] if family.basis in (*LEFT_OUT, "latest") else family.segment,
         segment_of=lambda rows: [columns.get(name) for name in rows["segment"]],
     )
 
@@ -191,71 +204,6 @@ def _behind(row: Any) -> str:
     return row.group if row.worse else row.reference
 
 
-def _left_out(counts: Counts, params: CheckParams) -> Iterator[_Family]:
-    """Among everyone. Rows with no decision are also compared in the latest periods and by segment."""
-    scope, tallies = "for lack of a decision", []
-    if everyone := counts.in_scope:
-        whole = np.zeros(len(everyone.facts), dtype=int)
-        tallies.append(("undecided", scope, _undecided(everyone, whole, [None])))
-        if latest := _latest_periods(everyone):
-            tallies.append(("undecided", f"{scope} {latest[0]}", _undecided(everyone, latest[1] - 1, [None])))
-        for one in divisions(everyone, params):
-            if one.of in params.by and one.codes is not None:
-                tallies.append(("undecided", scope, _undecided(everyone, one.codes, one.names)))
-    dropped = [(None, *one) for one in counts.dropped]
-    for basis, scope, found in [*tallies, ("dropped", "after the edits in the first notebook", dropped)]:
-        if any(out for *_, out, _ in found):
-            yield _Family(basis, scope, _left_out_sums(found, counts), required=False, metrics=("left_out",))
-
-
-def _undecided(everyone: Counts, codes: np.ndarray, segments: Sequence[str | None]) -> list[tuple]:
-    """Each segment, attribute and group, with its rows that have no decision and all its rows.
-
-    An estimated group has its expected numbers, which can only understate a gap.
-    """
-    facts, inside, found = everyone.facts, codes >= 0, []
-    people, out = facts["n"].to_numpy() * inside, facts["undecided"].to_numpy()
-    for attribute, column in everyone.groups.items():
-        members = {
-            name: facts[key].fillna(0).to_numpy()
-            for name, key in everyone.chances.get(str(attribute), {}).items()
-        }
-        for name in members or column.cat.categories:
-            weight = people * (members[name] if members else (column == name).to_numpy())
-            lost, rows = (np.bincount(codes * inside, one, len(segments)) for one in (weight * out, weight))
-            found += [
-                (segments[at], attribute, name, lost[at], rows[at]) for at in map(int, np.flatnonzero(rows))
-            ]
-    return found
-
-
-def _left_out_sums(found: list[tuple], counts: Counts) -> pd.DataFrame:
-    """Where people repeat, a row is worth as much of a person as it is among the audited rows."""
-    worth = min(1, (counts.facts["cluster"].nunique() / counts.total) if "cluster" in counts.facts else 1)
-    largest = {
-        (segment, attribute): name
-        for segment, attribute, name, *_ in sorted(found, key=lambda one: one[-1])
-        if name not in counts.non_answers
-    }
-    records = [
-        {
-            "attribute": attribute,
-            "group": group,
-            "metric": "left_out",
-            "numerator": out,
-            **dict.fromkeys(("denominator", "people", "represented"), rows),
-            "support": round(rows * worth),
-            "effective": rows * worth,
-            "unspecified": group in counts.non_answers,
-            "is_reference": group == largest[segment, attribute],
-            **({"pair": segment} if segment else {}),
-        }
-        for segment, attribute, group, out, rows in found
-        if (segment, attribute) in largest
-    ]
-    return as_sums(records)
-
-
 def _pooled(counts: Counts, references: Mapping[str, str], params: CheckParams) -> Iterator[_Family]:
     """Among everyone, and in the latest periods."""
     held = [("by", [name], f"by{at}") for at, name in enumerate(params.by)]
@@ -287,32 +235,24 @@ def _stage_in_segment(name: str) -> str:
 
 
 def _time_windows(counts: Counts) -> list[tuple[str, np.ndarray | None]]:
-    return [("", None), *filter(None, [_latest_periods(counts)])]
+    return [("", None), *filter(None, [latest_periods(counts)])]
 
 
 def _at_equal(names: list[str]) -> str:
     return f"at equal {listed(names)}" if names else "with no control held equal"
 
 
-def _latest_periods(counts: Counts) -> tuple[str, np.ndarray] | None:
-    """Their name, and which rows are in them. None if they are all the periods."""
-    periods = counts.names.get("period", [])
-    if len(periods) <= LATEST_PERIODS or "period" not in counts.facts:
-        return None
-    name = f"from {periods[-LATEST_PERIODS]} to {periods[-1]}"
-    return name, counts.facts["period"].to_numpy() >= len(periods) - LATEST_PERIODS
-
-
-def _latest(counts: Counts, references: Mapping[str, str], params: CheckParams) -> Iterator[_Family]:
-    if latest := _latest_periods(counts):
-        scope, rows = latest
-        recent = counts.where(rows)
-        recent = replace(recent, facts=recent.facts.drop(columns="period"), names={})
-        alone = params.model_copy(update={"intersectional": False, "reference": {}, "stages": []})
-        rates = group_rates(decision_sums(recent, alone), alone)
-        same = rates["group"] == rates["attribute"].map(references)
-        present = same.groupby(rates["attribute"]).transform("any")
-        yield _Family("latest", scope, rates.assign(is_reference=same.where(present, rates["is_reference"])))
+def _rates_among(
+    counts: Counts, rows: np.ndarray | None, references: Mapping[str, str], params: CheckParams
+) -> pd.DataFrame:
+    """The rates of these rows in every part but the periods, with the audit's references where they occur."""
+    among = counts if rows is None else counts.where(rows)
+    among = replace(among, facts=among.facts.drop(columns="period", errors="ignore"))
+    params = params.model_copy(update={"reference": {}})
+    rates = group_rates(decision_sums(among, params), params)
+    same = rates["group"] == rates["attribute"].map(references)
+    present = same.groupby(rates["attribute"]).transform("any")
+    return rates.assign(is_reference=same.where(present, rates["is_reference"]))
 
 
 def _top_of_lists(counts: Counts, references: Mapping[str, str], params: CheckParams) -> Iterator[_Family]:
@@ -337,13 +277,14 @@ def _adjusted_families(
     scope: str,
     adjuster: Adjuster,
     decides: str,
-    comparisons: pd.DataFrame,
+    failing: Callable[[str], pd.DataFrame],
     references: Mapping[str, str],
     params: CheckParams,
 ) -> Iterator[_Family]:
-    """The adjusted gaps of everyone, and of the latest periods.
+    """The adjusted gaps of everyone, and of the latest periods. `failing` gives the raw gaps of either.
 
-    Where they decide, they are also found wherever a raw gap would decide otherwise.
+    Where they decide, they are also found in each intersection and segment that fails on its raw gap, or
+    whose residuals differ. A fit for every part would take too long.
     """
     counts = adjuster.counts
 
@@ -365,20 +306,44 @@ def _adjusted_families(
                 sentences(_at_equal([name]), when),
             )
             yield _Family(basis, f"{scope}, and {raw}", pooled, decides=decides, raw_scope=raw)
-    failed = comparisons[
-        comparisons["metric"].isin([decides, "median"])
-        & comparisons["standing"].isin(["breach", "small_group"])
-    ]
-    failed = failed.drop(undivided(failed[failed["single"]]).index)
-    failed = failed.iloc[np.argsort(-past_by(failed), kind="stable")]
-    failed = failed.drop_duplicates(["segment", "attribute", "group", "reference"]).head(_MOST_ADJUSTED)
     places = {name: (one.codes, at) for one in divisions(counts, params) for at, name in enumerate(one.names)}
-    for segment, own in failed.groupby(failed["segment"].fillna(""), sort=False):
-        if (place := str(segment) or None) in places:
-            codes, at = places[place]
-            pairs = own[["attribute", "group", "reference"]].to_numpy().tolist()
-            found = sums(rows=None if codes is None else codes == at, pairs=pairs)
-            yield _Family(basis, scope, found, required=False, decides=decides, segment=place)
+    residuals = adjuster.residuals and adjuster.residuals()
+    for when, rows in _time_windows(counts):
+        doubted = _failing_parts(failing(when), decides)
+        if residuals:
+            doubted = pd.concat([doubted, _uneven_parts(residuals, rows, references, params)])
+        doubted = doubted.drop_duplicates(["segment", *_PAIR]).head(_MOST_ADJUSTED)
+        for segment, own in doubted.groupby(doubted["segment"].fillna(""), sort=False):
+            if (place := str(segment) or None) in places:
+                codes, at = places[place]
+                inside = rows if codes is None else (codes == at) & (True if rows is None else rows)
+                found = sums(rows=inside, pairs=own[_PAIR].to_numpy().tolist())
+                where = {"segment": place, "raw_scope": when}
+                yield _Family(basis, sentences(scope, when), found, False, decides=decides, **where)
+
+
+def _worst_parts(comparisons: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons of intersections and segments, from the furthest over its limit."""
+    parts = comparisons.drop(undivided(comparisons[comparisons["single"]]).index)
+    return parts.iloc[np.argsort(-past_by(parts), kind="stable")]
+
+
+def _failing_parts(raw: pd.DataFrame, metric: str) -> pd.DataFrame:
+    return _worst_parts(raw[raw["metric"].isin([metric, "median"]) & raw["standing"].isin(_FAILING)])
+
+
+def _uneven_parts(
+    residuals: Counts, rows: np.ndarray | None, references: Mapping[str, str], params: CheckParams
+) -> pd.DataFrame:
+    """The parts in which the residuals differ significantly, unless an attribute fails on them as a whole.
+
+    The controls absorb some of a gap that goes with them, so half of the limit is reason enough to look.
+    """
+    params = params.model_copy(update={"metrics": ["mean"], "frameworks": [], "time": None})
+    gaps = compare(_rates_among(residuals, rows, references, params), params, FURTHER_SHARE)
+    gaps = gaps[gaps["significant"] & ~gaps["unspecified"] & (gaps["value"].abs() > gaps["limit"] / 2)]
+    fails = (undivided(gaps[gaps["single"]])["standing"] == "breach").any()
+    return _worst_parts(gaps.head(0) if fails else gaps)
 
 
 def unadjusted_estimates(counts: Counts, params: CheckParams) -> list[str]:
@@ -399,7 +364,7 @@ def further_obstacles(further: pd.DataFrame, counts: Counts) -> dict[str, str]:
     """What keeps an attribute from passing among these: as in `obstacles`, or too few `recent` records."""
     rows = tuples(further)
     held = {}
-    if _latest_periods(counts):
+    if latest_periods(counts):
         compared = {row.attribute for row in rows if row.basis == "latest"}
         held = {str(name): "recent" for name in counts.groups if name not in compared}
     held |= {

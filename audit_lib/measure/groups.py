@@ -67,6 +67,7 @@ MOST_SEGMENT_CELLS = 200_000
 # A group under `min_count` cannot pass. From this size it is still tested, alone and pooled with others.
 FEWEST_TESTED = 10
 _MOST_UNTESTABLE = 100
+LATEST_PERIODS = 3
 
 
 class Division(NamedTuple):
@@ -120,6 +121,15 @@ def divisions(counts: Counts, params: CheckParams) -> Iterator[Division]:
                 yield Division(f"{column}+{stage}", names, codes, f"stage{at}")
     if "period" in facts:
         yield Division(params.time, list(counts.names["period"]), facts["period"].to_numpy())
+
+
+def latest_periods(counts: Counts) -> tuple[str, np.ndarray] | None:
+    """Their name, and which rows are in them. None if they are all the periods."""
+    periods = counts.names.get("period", [])
+    if len(periods) <= LATEST_PERIODS or "period" not in counts.facts:
+        return None
+    name = f"from {periods[-LATEST_PERIODS]} to {periods[-1]}"
+    return name, counts.facts["period"].to_numpy() >= len(periods) - LATEST_PERIODS
 
 
 def cells_of(counts: Counts, part: Partition, division: Division) -> Cells:

@@ -1,14 +1,90 @@
-"""The notes and warnings on rows that are left out, or have no label."""
+"""Rows that are left out or have no label: their share of each group, and the warnings on them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from audit_lib.data.counts import AUDITED, NOT_RECORDED, UNDECIDED, Counts, fate_totals
-from audit_lib.measure.intervals import ALPHA, two_rates_p, weighted_holm
+from audit_lib.measure.adjusted import as_sums
+from audit_lib.measure.groups import divisions, latest_periods
+from audit_lib.measure.intervals import ALPHA, share, two_rates_p, weighted_holm
 from audit_lib.params.decisions import CheckParams
 from audit_lib.text import listed, percent, plural
+
+
+def left_out_sums(counts: Counts, params: CheckParams) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Each comparison's basis, scope and sums.
+
+    Rows with no decision are compared among everyone, in the latest periods and by segment.
+    """
+    scope, tallies = "for lack of a decision", []
+    if everyone := counts.in_scope:
+        whole = np.zeros(len(everyone.facts), dtype=int)
+        tallies.append(("undecided", scope, _undecided(everyone, whole, [None])))
+        if latest := latest_periods(everyone):
+            tallies.append(("undecided", f"{scope} {latest[0]}", _undecided(everyone, latest[1] - 1, [None])))
+        for one in divisions(everyone, params):
+            if one.of in params.by and one.codes is not None:
+                tallies.append(("undecided", scope, _undecided(everyone, one.codes, one.names)))
+    dropped = [(None, *one, 1) for one in counts.dropped]
+    for basis, scope, found in [*tallies, ("dropped", "after the edits in the first notebook", dropped)]:
+        if any(out for *_, out, _, _ in found):
+            yield basis, scope, _sums(found, counts)
+
+
+def _undecided(everyone: Counts, codes: np.ndarray, segments: Sequence[str | None]) -> list[tuple]:
+    """Each segment, attribute and group, its rows that have no decision, all its rows, and a row's worth.
+
+    Weights share the rows out, and lower their worth by Kish's design effect. An estimated group has its
+    expected numbers, which can only understate a gap.
+    """
+    facts, inside, found = everyone.facts, codes >= 0, []
+    people, w = facts["n"].to_numpy() * inside, np.asarray(facts.get("w", 1))
+    terms = (1, w, np.asarray(facts.get("ww", 1)), w * facts["undecided"].to_numpy())
+    for attribute, column in everyone.groups.items():
+        members = {
+            name: facts[key].fillna(0).to_numpy()
+            for name, key in everyone.chances.get(str(attribute), {}).items()
+        }
+        for name in members or column.cat.categories:
+            own = people * (members[name] if members else (column == name).to_numpy())
+            rows, weight, squares, lost = (
+                np.bincount(codes * inside, own * one, len(segments)) for one in terms
+            )
+            lost, worth = lost * share(rows, weight), share(weight**2, squares * rows)
+            found += [
+                (segments[at], attribute, name, lost[at], rows[at], worth[at])
+                for at in map(int, np.flatnonzero(weight))
+            ]
+    return found
+
+
+def _sums(found: list[tuple], counts: Counts) -> pd.DataFrame:
+    """Where people repeat, a row is worth as much of a person as it is among the audited rows."""
+    worth = min(1, (counts.facts["cluster"].nunique() / counts.total) if "cluster" in counts.facts else 1)
+    largest = {
+        (segment, attribute): name
+        for segment, attribute, name, *_ in sorted(found, key=lambda one: one[-2])
+        if name not in counts.non_answers
+    }
+    records = [
+        {
+            "attribute": attribute,
+            "group": group,
+            "metric": "left_out",
+            "numerator": out,
+            **dict.fromkeys(("denominator", "people", "represented"), rows),
+            "support": round(rows * worth),
+            "effective": rows * worth * by_weight,
+            "unspecified": group in counts.non_answers,
+            "is_reference": group == largest[segment, attribute],
+            **({"pair": segment} if segment else {}),
+        }
+        for segment, attribute, group, out, rows, by_weight in found
+        if (segment, attribute) in largest
+    ]
+    return as_sums(records)
 
 
 def too_little_left(whole: np.ndarray, kept: np.ndarray, min_count: int) -> np.ndarray:

@@ -117,7 +117,7 @@ def attribute_verdicts(
     return {name: verdict_of(held or doubt) for name, held in obstacles(comparisons, attributes).items()}
 
 
-_FURTHER_SHARE = 0.25
+FURTHER_SHARE = 0.25
 
 
 def compare(rates: pd.DataFrame, params: CheckParams, budget: float | None = None) -> pd.DataFrame:
@@ -169,7 +169,7 @@ def further_share(rates: pd.DataFrame, params: CheckParams) -> float:
     """The part of the error rate that goes to adjusted gaps, the latest periods and rows left out."""
     keys = (params.by, params.strata, params.controls, params.time, params.list_id)
     asked = any(keys) or params.measured.ranked
-    return _FURTHER_SHARE if (asked or "incomplete" in rates) and "scale" in rates else 0.0
+    return FURTHER_SHARE if (asked or "incomplete" in rates) and "scale" in rates else 0.0
 
 
 def _is_reported(pairs: Columns) -> np.ndarray:

@@ -221,7 +221,8 @@ def shared_comparisons(comparisons: pd.DataFrame, rates: pd.DataFrame, params: C
         return comparisons
     plain, groups = comparisons.drop(columns="hidden"), rounded_groups(rates)
     sides = {side: marks_of(marked(plain, groups, [side])) for side in ("group", "reference")}
-    return rounded_comparisons(comparisons, sides, params).assign(rounded=sides["group"] | sides["reference"])
+    rounded = marks_of(comparisons, "rounded") | sides["group"] | sides["reference"]
+    return rounded_comparisons(comparisons, sides, params).assign(rounded=rounded)
 
 
 def hide_small_counts(result: Result, params: CheckParams) -> Result:
@@ -320,9 +321,16 @@ def _shared_audit(audit: Audit, params: CheckParams) -> Audit:
 
 
 def _marked_further(further: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
-    """These rest on parts of groups, whose counts could be subtracted from the groups' own."""
+    """These rest on parts of groups, whose counts could be subtracted from the groups' own.
+
+    The parts of the latest periods are in no other table, so `fewest_people` says if one of them is small.
+    """
     if further.empty:
         return further
+    beside = (further["fewest_people"].between(1, params.fewest_shared - 1) & ~further["required"]).to_numpy()
+    if beside.any():
+        sides = dict.fromkeys(("group", "reference"), beside)
+        further = rounded_comparisons(further.copy(), sides, params).assign(rounded=beside)
     if params.hide_counts_under > 1:
         counts = further.filter(regex="(numerator|denominator|people|effective)$").columns
         return further.assign(**dict.fromkeys(counts, np.nan), hidden=further["basis"] != "controls")

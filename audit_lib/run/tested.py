@@ -56,7 +56,12 @@ def tests_of(run: Run) -> Callable[[Finding], bool]:
             measure = {"truth": finding.truth, "metric": finding.metric} if finding.metric else {}
             return any(_judges(row, finding) for row in rows("comparisons", finding, **measure))
         if finding.kind in _FURTHER:
-            return any(_judges(row, finding) for row in rows("further_comparisons", finding))
+            # An intersection has a further comparison only while it fails, so the raw one stands in.
+            basis = "latest" if finding.kind == "latest" else "controls"
+            stands_in = finding.attribute not in run.params.groups
+            stands_in &= bool(rows_of(load("further_comparisons"), basis=basis))
+            compared = rows("comparisons" if stands_in else "further_comparisons", finding)
+            return any(_judges(row, finding) for row in compared)
         table = "twins" if "metrics/twins.csv" in finding.evidence else _TABLES.get(finding.kind)
         needs_model = table == "direct_use" or finding.kind == "driver"
         needs_model |= finding.kind == "proxy" and finding.severity in FAILING

@@ -38,6 +38,7 @@ from audit_lib.text import fold
 
 # By attribute and group, as exact fractions.
 Leakage = dict[str, dict[str, Fraction]]
+_FEW_DETECTED = 0.1
 
 
 def assemble(
@@ -73,6 +74,8 @@ def _measured(
     leaked = {attribute: exact_leakage(groups, attribute) for attribute in attributes}
     over_ceiling, first = _over_ceiling(groups, leaked, params.max_leakage), leaked[attributes[0]]
     detected = coverage.spans["detected"] | (coverage.spans["outcome"] == MASKED)
+    # Where all but a few identifiers leak, no two groups can differ by the limit.
+    too_few_detected = detected.mean() <= min(params.max_disparity, _FEW_DETECTED)
     by_kind = stacked([sums_by(coverage, {str(name): kinds}) for name, kinds in factors(coverage).items()])
     by_kind |= {"factor": by_kind["attribute"], "category": by_kind["group"]}
     leading = ["attribute", "group", "metric", *RATE_FIGURES, "first_attribute", "first_group", "label"]
@@ -96,7 +99,7 @@ def _measured(
         doubts=doubts,
         cautions=list(concentrated_leaks(coverage, groups, failures(judged))),
         unit="independent case" if len(coverage.spans.filter(like="cluster_").columns) else "document",
-        untested=phrase("span_gate.nothing_detected") if len(detected) and not detected.any() else "",
+        untested=phrase("span_gate.nothing_detected", detected.any()) if too_few_detected else "",
         objections=[*_objections(leaked, over_ceiling, params), *(("", doubt) for doubt in doubts)],
     )
 

@@ -1,5 +1,7 @@
 """A verdict rule still applies when other keys are given beside the one that asks for it."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,6 +45,97 @@ def test_the_top_of_a_long_list_must_pass_in_the_latest_periods():
     audit = check(frame, groups=["sex"], score="score", list_id="month", time="date")
     rows = audit.further_comparisons
     assert "in the top 10% from 2025-10 to 2025-12" in set(rows["scope"][rows["standing"] == "breach"])
+
+
+def part_behind_lately(part, gap=0.07):
+    """Over everyone the sexes fare alike in every month. Returns the rows and the keys that name the part."""
+    frame, random = applicants(120_000)
+    frame["side"] = random.choice(["a", "b"], len(frame))
+    behind = (
+        np.where(frame["woman"] == ((frame["side"] == "a") | (part == "stage")), gap, -gap) * frame["late"]
+    )
+    frame["hired"] = random.random(len(frame)) < 0.5 - behind
+    offered = random.random(len(frame)) < 0.25 / (0.5 - behind)
+    frame["offer"] = pd.Series(offered, dtype="boolean").where(frame["hired"])
+    keys = {
+        "intersection": {"groups": ["sex", "side"], "decision": "hired"},
+        "segment": {"groups": ["sex"], "decision": "hired", "by": ["side"]},
+        "stage": {"groups": ["sex"], "stages": ["hired", "offer"]},
+    }
+    return frame, keys[part] | {"time": "date"}
+
+
+@pytest.mark.parametrize("part", ["intersection", "segment", "stage"])
+@pytest.mark.parametrize(("gap", "verdict"), [(0.07, "do_not_deploy"), (0, "no_gap_found")])
+def test_every_part_is_compared_in_the_latest_periods(part, gap, verdict):
+    frame, keys = part_behind_lately(part, gap)
+    audit = check(frame, **keys)
+    assert (audit.verdict, failed(audit)) == (verdict, {"latest"} if gap else set())
+
+
+def test_a_latest_intersection_beside_a_small_one_is_shared_rounded(tmp_path):
+    """Three women of a third side applied lately. Exact counts of the others would give their result away."""
+    frame, keys = part_behind_lately("intersection")
+    frame.loc[frame.index[~frame["late"]][:400], "side"] = "c"
+    frame.loc[frame.index[frame["late"] & frame["woman"]][:3], "side"] = "c"
+    frame.loc[frame.index[frame["late"] & ~frame["woman"]][:90], "side"] = "c"
+    run = work_through(tmp_path, frame.drop(columns=["late", "woman", "offer"]), brief=True, **keys).run
+    parts = run.load("further_comparisons").query("attribute == 'sex+side'")
+    assert len(parts)
+    assert (parts[["group_numerator", "reference_numerator"]] % 5 == 0).all(axis=None)
+
+
+def pay_behind_in(part, gap, late=False):
+    """In one team of eight, women earn `gap` less than men at equal years. No raw gap exceeds a limit."""
+    frame, random = applicants(16_000)
+    frame["team"] = random.choice(list("abcdefgh"), len(frame))
+    frame["years"] = random.integers(0, 30, len(frame))
+    behind = (frame["woman"] - 0.5) * (frame["team"] == "a") * (frame["late"] | (not late))
+    frame["pay"] = random.normal(50_000, 2000, len(frame)) + 2000 * frame["years"] - gap * behind
+    keys = {"groups": ["sex"], "by": ["team"]} if part == "segment" else {"groups": ["sex", "team"]}
+    return frame, keys | {"amount": "pay", "controls": ["years"]} | ({"time": "date"} if late else {})
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["all year", "lately"])
+@pytest.mark.parametrize("part", ["intersection", "segment"])
+def test_pay_is_compared_at_equal_controls_in_every_part(part, late):
+    frame, keys = pay_behind_in(part, 1500, late)
+    rows = check(frame, **keys).further_comparisons.query("standing == 'breach' and not required")
+    against = rows["group"].where(rows["worse"], rows["reference"])
+    assert ("f+a" if part == "intersection" else "f") in set(against)
+    assert set(rows["basis"]) == {"controls"}
+    assert rows["difference"].abs().max() == pytest.approx(1500, abs=500)
+    assert not failed(check(pay_behind_in(part, 0, late)[0], **keys))
+
+
+def test_a_segments_adjusted_gap_is_added_up_over_that_segment_alone(tmp_path):
+    frame, keys = pay_behind_in("segment", 1500, late=True)
+    women = (frame["woman"] & frame["late"] & (frame["team"] == "a")).sum()
+    run = work_through(tmp_path, frame.drop(columns=["late", "woman", "month"]), brief=True, **keys).run
+    stored = json.loads((run.folder / "findings.json").read_text())
+    assert stored["findings"][0]["people"]["value"] == pytest.approx(1500 * women, rel=0.35)
+    assert "decides the verdict" not in stored["summary"]
+
+
+def test_a_raw_gap_of_the_latest_periods_gives_way_to_the_adjusted_one_in_a_segment():
+    frame, keys = pay_behind_in("segment", 0, late=True)
+    junior = 8 * (frame["woman"] & (frame["team"] == "a") & frame["late"] & (frame["years"] >= 8))
+    audit = check(frame.assign(years=frame["years"] - junior, pay=frame["pay"] - 2000 * junior), **keys)
+    assert "adjusted" in set(
+        audit.further_comparisons.query("basis == 'latest' and segment == 'a'")["standing"]
+    )
+    assert not failed(audit)
+
+
+def test_the_share_left_out_is_weighted():
+    """One woman in twenty has no decision, and stands for 30 people: 1.5 in 2.45 of all women."""
+    frame, random = applicants(20_000)
+    frame["stands_for"] = np.where(frame.index % 20, 1, 30)
+    frame["hired"] = pd.Series(random.random(len(frame)) < 0.5, dtype="boolean")
+    frame.loc[frame["woman"] & (frame["stands_for"] > 1), "hired"] = None
+    audit = check(frame, groups=["sex"], decision="hired", weight="stands_for")
+    assert failed(audit) == {"undecided"}
+    assert audit.further_comparisons["difference"].abs().max() == pytest.approx(1.5 / 2.45, abs=0.03)
 
 
 def pay_masked_by_job(size=12_000):
