@@ -318,8 +318,10 @@ def _adjusted_families(
                 codes, at = places[place]
                 inside = rows if codes is None else (codes == at) & (True if rows is None else rows)
                 found = sums(rows=inside, pairs=own[_PAIR].to_numpy().tolist())
-                where = {"segment": place, "raw_scope": when}
-                yield _Family(basis, sentences(scope, when), found, False, decides=decides, **where)
+                said = sentences(scope, when)
+                yield _Family(
+                    basis, said, found, required=False, decides=decides, segment=place, raw_scope=when
+                )
 
 
 def _worst_parts(comparisons: pd.DataFrame) -> pd.DataFrame:
