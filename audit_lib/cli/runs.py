@@ -175,7 +175,9 @@ def compare_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="Print every comparison as JSON.")
     parser.add_argument(
-        "--gate", action="store_true", help="Exit 1 if a gap opened or widened significantly."
+        "--gate",
+        action="store_true",
+        help="Exit 1 if a gap opened or widened significantly, or another check newly fails.",
     )
 
 

@@ -77,6 +77,9 @@ class Counts:
     def total(self) -> int:
         return int(self.facts["n"].sum())
 
+    def people_in(self, rows: np.ndarray | None) -> int:
+        return self.total if rows is None else int(self.facts["n"].to_numpy() @ rows)
+
     @property
     def weighted(self) -> np.ndarray:
         """`n` by sampling weight, scaled to the same total."""

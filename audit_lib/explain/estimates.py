@@ -4,8 +4,8 @@ The second is cross-fitted partialling-out (Robinson 1988; Chernozhukov and othe
 outcome and the group from the columns, on rows that the prediction has not seen, and relates the residuals.
 """
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from audit_lib.explain.learners import cross_predicted, is_category, small_sampl
 from audit_lib.explain.sample import FEWEST_ROWS, Pair, Sample, largest_first
 from audit_lib.measure.adjusted import Adjuster, Measure
 from audit_lib.measure.decisions import answers_by_level
-from audit_lib.measure.groups import FEWEST_TESTED
+from audit_lib.measure.groups import FEWEST_TESTED, latest_periods
 from audit_lib.measure.intervals import TWO_SIDED_95, newcombe, share, two_rates_p, two_sided
 from audit_lib.measure.stratified import Adjusted
 from audit_lib.params.decisions import CheckParams
@@ -160,7 +160,14 @@ def at_equal_controls(table: Table, params: CheckParams, known: Known, threshold
     settings = params if isinstance(params, Params) else Params()
     seed, size = settings.seed, max(_DRAWN, settings.sample_rows)
     drawn = draw_rows(table, params, known, size=size, seed=seed, fields=params.controls, threshold=threshold)
-    return controls_of(by_weight(one_row_each(_in_order(drawn, params), seed), size, seed), params)
+    drawn = _in_order(drawn, params)
+
+    def adjuster(rows: Rows) -> Adjuster:
+        return controls_of(by_weight(one_row_each(rows, seed), size, seed), params)
+
+    if drawn.has("cluster") and (latest := latest_periods(drawn.counts)):
+        return adjuster(drawn)._replace(latest=adjuster(drawn.take(np.flatnonzero(latest[1]))))
+    return adjuster(drawn)
 
 
 def controls_of(people: Rows, params: CheckParams) -> Adjuster:
@@ -186,16 +193,15 @@ def controls_of(people: Rows, params: CheckParams) -> Adjuster:
         fit = CrossFit(held, member, min_count=FEWEST_TESTED, seed=seed, learner=learner_for(held))
         return {one: _adjusted(fit, values[rows], one.scale == "share") for one, values in given.items()}
 
+    @cache
     def residuals() -> Counts:
         held = fields.drop(columns=[name for names in unusable.values() for name in names])
-        amount = people.fact("amount")
-        amount = amount + amount.mean() - cross_predicted(held, amount, seed, learner_for(held))
-        never_negative = people.fact("amount").min() >= 0
-        return with_numbers(
-            people.counts.with_facts(amount=amount.clip(0) if never_negative else amount), params
-        )
+        got = np.sum(list(given.values()), axis=0)
+        facts = people.counts.facts.filter(regex=r"^(n|period|by\d+)$")
+        facts = facts.assign(amount=got + got.mean() - cross_predicted(held, got, seed, learner_for(held)))
+        return with_numbers(replace(people.counts, facts=facts, chances={}), params)
 
-    return Adjuster(people.counts, estimate, unusable, residuals if people.has("amount") else None)
+    return Adjuster(people.counts, estimate, unusable, residuals)
 
 
 def control_values(rows: Rows, params: CheckParams) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from audit_lib.findings.context import GAPS_NOTEBOOK, Context
 from audit_lib.findings.figures import MISSING, Affected, Contrast, Figure, Unit, p_value
 from audit_lib.findings.reasons import strata_sentence
 from audit_lib.findings.record import Finding, evidence, id_of
-from audit_lib.findings.wording import METRIC_NAMES, limit_text, measure
+from audit_lib.findings.wording import METRIC_NAMES, limit_text, measure, scope_of
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.sums import parts_of, where_of
 from audit_lib.metrics import DECISION_METRICS, METRICS
@@ -251,7 +251,7 @@ def gap_facts(context: Context, rows: list[Any]) -> GapFacts:
             truth=row.truth,
             insufficient=True,
         )
-        if row.role == "pooled"
+        if row.role == "pooled" and not scope_of(row)
         else []
     )
     rates = compared(context, row)

@@ -11,6 +11,8 @@ from audit_lib.findings.context import Context
 from audit_lib.findings.figures import Figure
 from audit_lib.findings.record import Finding
 from audit_lib.findings.wording import is_hidden
+from audit_lib.measure.harms import worse_first
+from audit_lib.measure.sums import parts_of, tuples, where_of
 from audit_lib.measure.verdicts import FAILING
 from audit_lib.text import sentences
 
@@ -28,11 +30,22 @@ class Remedy:
     cost_to_close: Figure
 
 
+@dataclass(frozen=True)
+class Part:
+    """An intersection or a segment in which a group's adjusted gap is surely wider than in the whole."""
+
+    who: str
+    other: str
+    where: str
+    gap: Figure
+
+
 @dataclass(frozen=True, kw_only=True)
 class PayFacts:
     """`widening` are the controls whose parts significantly widen the gap, largest first."""
 
     widening: list[str]
+    widest: Part | None
     remedy: Remedy | None
 
 
@@ -41,11 +54,17 @@ def with_pay(finding: Finding, context: Context) -> Finding:
     is_gap = finding.kind in ("gap", "adjusted") and finding.severity in FAILING
     if not (is_gap and finding.metric == "mean" and not finding.segment):
         return finding
-    facts = PayFacts(widening=_widening(finding, context), remedy=_cheapest(finding, context))
+    facts = PayFacts(
+        widening=_widening(finding, context),
+        widest=_widest(finding, context),
+        remedy=_cheapest(finding, context),
+    )
     text = context.write("pay", finding, facts)
     tables = {"decomposition": text["cause"], "remedies": text["advice"]}
     return replace(
         finding,
+        gist=sentences(finding.gist, text["gist"]),
+        claim=sentences(finding.gist, text["gist"]) + finding.claim.removeprefix(finding.gist),
         cause=text["cause"] if text["cause"] and finding.mechanisms == ["undetermined"] else finding.cause,
         advice=text["advice"] or finding.advice,
         action=sentences(finding.action, text["advice"]),
@@ -66,6 +85,21 @@ def _widening(finding: Finding, context: Context) -> list[str]:
     ]
     factors = [row.factor for row in sorted(against, key=lambda row: -abs(row.part))]
     return [name for name in factors if name != "unexplained"] if "unexplained" in factors else []
+
+
+def _widest(finding: Finding, context: Context) -> Part | None:
+    if (further := context.audit.further_comparisons).empty:
+        return None
+    rows = rows_of(worse_first(further), basis="controls", standing="breach", raw_scope="", kind="gap")
+    who = finding.attribute, finding.group
+    cells = {(cell.attribute, cell.group): parts_of(cell) for cell in tuples(context.audit.confusion)}
+    rows = [row for row in rows if who in cells.get((row.attribute, row.group), ()) and not is_hidden(row)]
+    whole = min((row.gap for row in rows if row.required), default=math.inf)
+    if not (wider := [row for row in rows if not row.required and row.gap_low > whole]):
+        return None
+    row, currency = max(wider, key=lambda row: row.gap_low), context.params.nouns.unit or ""
+    gap = Figure("widest adjusted gap", row.gap, "amount", row.gap_low, row.gap_high, currency=currency)
+    return Part(*context.words.pair(row), context.place(row.segment) if where_of(row)[0] else "", gap)
 
 
 def _cheapest(finding: Finding, context: Context) -> Remedy | None:

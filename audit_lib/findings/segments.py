@@ -303,10 +303,11 @@ def with_further(findings: list[Finding], context: Context) -> list[Finding]:
     for row in tuples(rows.sort_values(["pair", "ratio", "p_value", "smaller"], kind="stable")):
         by_kind.setdefault((_kind(row), row.attribute), []).append(row)
     for (kind, attribute), own in by_kind.items():
+        homes = ("gap", "change", "adjusted", *["latest"] * (not own[0].single))
         reported = [
             at
             for at, one in enumerate(findings)
-            if one.kind in ("gap", "change", "adjusted") and one.severity in FAILING and kind != "left_out"
+            if one.kind in homes and one.severity in FAILING and kind != "left_out"
             if (one.attribute, one.group) == (attribute, own[0].group) or not own[0].single
         ]
         if reported:

@@ -4,7 +4,7 @@ An estimator gives the two groups' adjusted rates. Those become rows of sums lik
 limits, intervals and tests apply to them.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -34,8 +34,9 @@ class Adjuster(NamedTuple):
     """`estimate` takes rows of `counts`, which of them are the group's, and codes to hold equal as well.
 
     `unusable` has, by attribute, each column that could not be held equal, with the warning about it.
-    `residuals` gives the counts with each amount less what the controls predict, about the same mean.
-    Where `counts` are a sample, each of its people `stands_for` so many.
+    `residuals` gives the counts with, as their amount, what each got less what the controls predict.
+    Where `counts` are a sample, each of its people `stands_for` so many. Where it has one of each person's
+    rows, `latest` has one from the latest periods.
     """
 
     counts: Counts
@@ -43,6 +44,7 @@ class Adjuster(NamedTuple):
     unusable: Mapping[str, Mapping[str, str]] = MappingProxyType({})
     residuals: Callable[[], Counts] | None = None
     stands_for: float = 1
+    latest: "Adjuster | None" = None
 
     @property
     def warnings(self) -> list[str]:
@@ -100,11 +102,13 @@ def adjusted_sums(
     rows: np.ndarray | None = None,
     also: np.ndarray | None = None,
     pairs: Iterable[tuple[str, str, str]] | None = None,
+    pools: Mapping[str, Collection[str]] = MappingProxyType({}),
 ) -> list[dict[str, Any]]:
     """Two rows of sums for each pair of groups and measure, among the `rows` that are marked.
 
     `pairs` each name an attribute and two groups. By default each group of a single attribute
     is set against the reference, and where the reference lies between two, so are the lowest and the highest.
+    A name that is no group's stands for the attribute's groups in `pools` together.
     """
     counts, records = adjuster.counts, []
     rows = np.ones(len(counts.facts), dtype=bool) if rows is None else rows
@@ -113,8 +117,11 @@ def adjusted_sums(
         people = np.bincount(part.codes, counts.facts["n"].to_numpy() * rows, len(part.names))
         sizes = {name: size for name, size in zip(part.names, people, strict=True) if size}
 
-        def compared(*names: str, part: Any = part) -> dict[Measure, Adjusted]:
-            own, other = (part.codes == part.names.index(name) for name in names)
+        pool = np.isin(part.names, list(pools.get(part.attribute, ())))
+
+        def compared(*names: str, part: Any = part, pool: np.ndarray = pool) -> dict[Measure, Adjusted]:
+            sides = (np.equal(part.names, name) if name in part.names else pool for name in names)
+            own, other = (side[part.codes] for side in sides)
             both = np.flatnonzero(rows & (own | other))
             return adjuster.estimate(both, own[both], also)
 
@@ -122,6 +129,7 @@ def adjusted_sums(
             found = _against_reference(sizes, references.get(part.attribute), compared, counts, params)
         else:
             wanted = [names for attribute, *names in named if attribute == part.attribute]
+            sizes |= {name: people @ pool for name, _ in wanted if name not in part.names and people @ pool}
             found = ((names, 1, compared(*names)) for names in wanted if sizes.keys() >= set(names))
         for names, picked_from, estimates in found:
             who = {
@@ -129,6 +137,7 @@ def adjusted_sums(
                 "second_attribute": (*part.of, None)[1],
                 "picked_from": picked_from,
             }
+            who["of_pool"] = names[0] not in part.names
             who["against_reference"] = picked_from == 1
             who["large"] = min(sizes[name] for name in names) >= params.min_count
             for measure, one in estimates.items():

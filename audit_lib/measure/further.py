@@ -12,10 +12,11 @@
 `decides` in place of the raw one.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,24 +25,20 @@ from audit_lib.columns import fixed
 from audit_lib.data.counts import NOT_RECORDED, Counts
 from audit_lib.data.numbers import TOP_SHARES
 from audit_lib.measure.adjusted import Adjuster, adjusted_sums, as_sums, within_strata
-from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.evidence import look_share
-from audit_lib.measure.groups import divisions, latest_periods
+from audit_lib.measure.groups import latest_periods
 from audit_lib.measure.left_out import left_out_sums
-from audit_lib.measure.rates import group_rates, rates_of, references_in
+from audit_lib.measure.parts import parts_that_fail, places_of, rates_among, uneven_parts
+from audit_lib.measure.rates import rates_of, references_in
 from audit_lib.measure.stratified import FEW_COMPARED
-from audit_lib.measure.sums import tuples, undivided, where_of
-from audit_lib.measure.verdicts import FURTHER_SHARE, compare, further_share
-from audit_lib.measure.views import past_by
+from audit_lib.measure.sums import tuples, where_of
+from audit_lib.measure.verdicts import compare, further_share
 from audit_lib.params.decisions import CheckParams
 from audit_lib.text import fold, listed, sentences
 
 LEFT_OUT = ("undecided", "dropped")
 # A higher part of a list is compared only if it has this many places.
 _FEWEST_AT_THE_TOP = 20
-# Of the raw failures in intersections and segments, this many are adjusted. The rest stand.
-_MOST_ADJUSTED = 50
-_PAIR = ["attribute", "group", "reference"]
 _FAILING, _OTHER_JUDGED = ("breach", "small_group"), ("unconfirmed", "unsettled", "settled")
 
 
@@ -62,6 +59,15 @@ class _Family:
     raw_scope: str = ""
 
 
+class _Raw(NamedTuple):
+    """The audit's people, rates and comparisons over all the periods, or `when` the latest are named."""
+
+    when: str
+    people: int
+    rates: pd.DataFrame
+    comparisons: pd.DataFrame
+
+
 def further_comparisons(
     counts: Counts,
     rates: pd.DataFrame,
@@ -74,30 +80,26 @@ def further_comparisons(
         return comparisons, pd.DataFrame()
     budget *= look_share(len(counts.names.get("period", ())))
     references = references_in(rates)
-    latest = [
-        _Family("latest", when, _rates_among(counts, rows, references, params))
-        for when, rows in _time_windows(counts)[1:]
-    ]
-
-    def failing(when: str) -> pd.DataFrame:
-        return _judged(latest[0], rates, params, budget) if when else comparisons
-
+    raws, latest = [_Raw("", counts.total, rates, comparisons)], []
+    for when, rows in _time_windows(counts)[1:]:
+        latest.append(family := _Family("latest", when, rates_among(counts, rows, references, params)))
+        raws.append(_Raw(when, counts.people_in(rows), family.sums, _judged(family, rates, params, budget)))
     families = [
         *(_Family(*one, required=False, metrics=("left_out",)) for one in left_out_sums(counts, params)),
         *_pooled(counts, references, params),
         *latest,
         *_top_of_lists(counts, references, params),
-        *_stages_in_segments(counts, params),
+        *_stages_in_segments(counts, references, params),
     ]
+    adjusters = []
     if "list_id" in counts.facts:
         lists = within_strata(counts, counts.facts["list_id"].to_numpy(), params, _limited_metrics(params))
-        families += _adjusted_families(
-            "lists", "within each list", lists, "exposure", failing, references, params
-        )
+        adjusters.append(("lists", "within each list", lists, "exposure"))
     if controls:
-        controls = controls._replace(stands_for=counts.total / controls.counts.total)
-        decides, scope = "mean" if params.measured.continuous else "", _at_equal(params.controls)
-        families += _adjusted_families("controls", scope, controls, decides, failing, references, params)
+        decides = "mean" if params.measured.continuous else ""
+        adjusters.append(("controls", _at_equal(params.controls), controls, decides))
+    for (basis, scope, adjuster, decides), raw in product(adjusters, raws):
+        families += _adjusted_families(basis, scope, adjuster, decides, raw, references, params)
     if not (families := [one for one in families if len(one.sums)]):
         return comparisons, pd.DataFrame()
     bases = [one.basis for one in families]
@@ -108,7 +110,9 @@ def further_comparisons(
     for attribute, unusable in controls.unusable.items() if controls else ():
         own = (further["basis"] == "controls") & (further["attribute"] == attribute)
         held = _at_equal([name for name in params.controls if name not in unusable])
-        further.loc[own, "scope"] = further.loc[own, "scope"].str.replace(scope, held, n=1)
+        further.loc[own, "scope"] = further.loc[own, "scope"].str.replace(
+            _at_equal(params.controls), held, n=1
+        )
     further = fixed("further_comparisons", further)
     return _with_adjusted_standing(comparisons, further, params), _with_adjusted_standing(
         further, further, params
@@ -128,11 +132,12 @@ def _judged(family: _Family, rates: pd.DataFrame, params: CheckParams, budget: f
         beside = [
             name
             for name in sums
-            if name in ("overlap", "against_reference", "large") or name.startswith("raw")
+            if name in ("overlap", "against_reference", "large", "of_pool") or name.startswith("raw")
         ]
         rows = rows.astype(dict.fromkeys(keys, object)).merge(
             sums.loc[sums["is_reference"], [*keys, *beside]].astype(dict.fromkeys(keys, object)), how="left"
         )
+        rows["role"] = rows["role"].mask(rows.get("of_pool", pd.Series(False, rows.index)).eq(True), "pooled")
     if family.basis == "latest":
         rows = rows.assign(fewest_people=sums["people"].min())
     whole = rows["single"] & (rows["segment"].isna() | ("pair" in sums))
@@ -148,7 +153,9 @@ def _judged(family: _Family, rates: pd.DataFrame, params: CheckParams, budget: f
     )
     return rows[kept & (rows["group"] != rows["reference"])].assign(
         basis=family.basis,
-        scope=lambda rows: family.scope or list(map(_stage_in_segment, rows["segment"])),
+        scope=lambda rows: (
+            family.scope or [_stage_in_segment(one, family.raw_scope) for one in rows["segment"]]
+        ),
         required=lambda rows: whole[rows.index] & family.required,
         decides=lambda rows: rows["metric"] == family.decides,
         raw_scope=family.raw_scope,
@@ -222,16 +229,20 @@ def _limited_metrics(params: CheckParams) -> list[str]:
     return [*params.metrics, *params.limits.parity_metrics, *["selection_rate"] * params.judges_screen]
 
 
-def _stages_in_segments(counts: Counts, params: CheckParams) -> Iterator[_Family]:
+def _stages_in_segments(
+    counts: Counts, references: Mapping[str, str], params: CheckParams
+) -> Iterator[_Family]:
     if params.hide_counts_under and params.by and params.stages:
         shown = params.model_copy(update={"hide_counts_under": 0})
-        rates = group_rates(decision_sums(counts, shown), shown)
-        yield _Family("stages", "", rates[rates["segment_of"].isin(list(shown.crossings))], required=False)
+        for when, rows in _time_windows(counts):
+            rates = rates_among(counts, rows, references, shown)
+            crossed = rates[rates["segment_of"].isin(list(shown.crossings))]
+            yield _Family("stages", "", crossed, required=False, raw_scope=when)
 
 
-def _stage_in_segment(name: str) -> str:
+def _stage_in_segment(name: str, when: str) -> str:
     segment, _, stage = name.rpartition("+")
-    return f"in {segment} at the {stage} stage"
+    return sentences(f"in {segment} at the {stage} stage", when)
 
 
 def _time_windows(counts: Counts) -> list[tuple[str, np.ndarray | None]]:
@@ -240,19 +251,6 @@ def _time_windows(counts: Counts) -> list[tuple[str, np.ndarray | None]]:
 
 def _at_equal(names: list[str]) -> str:
     return f"at equal {listed(names)}" if names else "with no control held equal"
-
-
-def _rates_among(
-    counts: Counts, rows: np.ndarray | None, references: Mapping[str, str], params: CheckParams
-) -> pd.DataFrame:
-    """The rates of these rows in every part but the periods, with the audit's references where they occur."""
-    among = counts if rows is None else counts.where(rows)
-    among = replace(among, facts=among.facts.drop(columns="period", errors="ignore"))
-    params = params.model_copy(update={"reference": {}})
-    rates = group_rates(decision_sums(among, params), params)
-    same = rates["group"] == rates["attribute"].map(references)
-    present = same.groupby(rates["attribute"]).transform("any")
-    return rates.assign(is_reference=same.where(present, rates["is_reference"]))
 
 
 def _top_of_lists(counts: Counts, references: Mapping[str, str], params: CheckParams) -> Iterator[_Family]:
@@ -277,75 +275,38 @@ def _adjusted_families(
     scope: str,
     adjuster: Adjuster,
     decides: str,
-    failing: Callable[[str], pd.DataFrame],
+    raw: _Raw,
     references: Mapping[str, str],
     params: CheckParams,
 ) -> Iterator[_Family]:
-    """The adjusted gaps of everyone, and of the latest periods. `failing` gives the raw gaps of either.
-
-    Where they decide, they are also found in each intersection and segment that fails on its raw gap, or
-    whose residuals differ. A fit for every part would take too long.
-    """
+    """The adjusted gaps in one window of time: of everyone, pooled within segments, and of doubtful parts."""
+    adjuster = adjuster.latest if raw.when and adjuster.latest else adjuster
     counts = adjuster.counts
+    if not (window := latest_periods(counts) if raw.when else ("", None)):
+        return
+    when, rows = window
+    family = partial(_Family, basis, decides=decides, raw_scope=when)
+    adjuster = adjuster._replace(stands_for=raw.people / max(counts.people_in(rows), 1))
 
     def sums(**where: Any) -> pd.DataFrame:
         records = adjusted_sums(adjuster, references, params, **where)
-        return as_sums([one for one in records if one["metric"] == decides])
+        return as_sums([one for one in records if not decides or one["metric"] == decides])
 
-    for when, rows in _time_windows(counts):
-        found = as_sums(adjusted_sums(adjuster, references, params, rows=rows))
-        yield _Family(basis, sentences(scope, when), found, decides=decides, raw_scope=when)
-    if decides not in params.metrics:
+    yield family(sentences(scope, when), as_sums(adjusted_sums(adjuster, references, params, rows=rows)))
+    if decides and decides not in params.metrics:
         return
-    for at, name in enumerate(params.by):
-        for when, rows in (
-            [] if basis == "controls" and name in _among_controls(params) else _time_windows(counts)
-        ):
-            pooled, raw = (
+    for at, name in enumerate(params.by if decides else ()):
+        if basis != "controls" or name not in _among_controls(params):
+            pooled, held = (
                 sums(also=counts.facts[f"by{at}"].to_numpy(), rows=rows),
                 sentences(_at_equal([name]), when),
             )
-            yield _Family(basis, f"{scope}, and {raw}", pooled, decides=decides, raw_scope=raw)
-    places = {name: (one.codes, at) for one in divisions(counts, params) for at, name in enumerate(one.names)}
-    residuals = adjuster.residuals and adjuster.residuals()
-    for when, rows in _time_windows(counts):
-        doubted = _failing_parts(failing(when), decides)
-        if residuals:
-            doubted = pd.concat([doubted, _uneven_parts(residuals, rows, references, params)])
-        doubted = doubted.drop_duplicates(["segment", *_PAIR]).head(_MOST_ADJUSTED)
-        for segment, own in doubted.groupby(doubted["segment"].fillna(""), sort=False):
-            if (place := str(segment) or None) in places:
-                codes, at = places[place]
-                inside = rows if codes is None else (codes == at) & (True if rows is None else rows)
-                found = sums(rows=inside, pairs=own[_PAIR].to_numpy().tolist())
-                said = sentences(scope, when)
-                yield _Family(
-                    basis, said, found, required=False, decides=decides, segment=place, raw_scope=when
-                )
-
-
-def _worst_parts(comparisons: pd.DataFrame) -> pd.DataFrame:
-    """The comparisons of intersections and segments, from the furthest over its limit."""
-    parts = comparisons.drop(undivided(comparisons[comparisons["single"]]).index)
-    return parts.iloc[np.argsort(-past_by(parts), kind="stable")]
-
-
-def _failing_parts(raw: pd.DataFrame, metric: str) -> pd.DataFrame:
-    return _worst_parts(raw[raw["metric"].isin([metric, "median"]) & raw["standing"].isin(_FAILING)])
-
-
-def _uneven_parts(
-    residuals: Counts, rows: np.ndarray | None, references: Mapping[str, str], params: CheckParams
-) -> pd.DataFrame:
-    """The parts in which the residuals differ significantly, unless an attribute fails on them as a whole.
-
-    The controls absorb some of a gap that goes with them, so half of the limit is reason enough to look.
-    """
-    params = params.model_copy(update={"metrics": ["mean"], "frameworks": [], "time": None})
-    gaps = compare(_rates_among(residuals, rows, references, params), params, FURTHER_SHARE)
-    gaps = gaps[gaps["significant"] & ~gaps["unspecified"] & (gaps["value"].abs() > gaps["limit"] / 2)]
-    fails = (undivided(gaps[gaps["single"]])["standing"] == "breach").any()
-    return _worst_parts(gaps.head(0) if fails else gaps)
+            yield family(f"{scope}, and {held}", pooled, raw_scope=held)
+    doubtful = [parts_that_fail(raw.comparisons, decides)]
+    if adjuster.residuals:
+        doubtful.append(uneven_parts(adjuster.residuals(), rows, references, params))
+    for segment, where in places_of(pd.concat(doubtful), counts, rows, raw.rates, params):
+        yield family(sentences(scope, when), sums(**where), required=False, segment=segment)
 
 
 def unadjusted_estimates(counts: Counts, params: CheckParams) -> list[str]:

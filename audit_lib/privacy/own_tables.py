@@ -45,13 +45,14 @@ class _People:
         return matches == 1 or (matches > 1 and len(alike) == self.rows.shape[1])
 
 
-_known: list[_People] = []
+_known: dict[str, _People] = {}
 
 
-def remember_people(rows: pd.DataFrame) -> None:
+def remember_people(source: str, rows: pd.DataFrame) -> None:
+    """In place of those last taken from this `source`."""
     text = rows.select_dtypes(["object", "string"]).head(1000).astype(str)
     naming = {name for name in text if text[name].nunique() > max(20, len(text) / 2)}
-    _known[:] = [_People(rows.copy(deep=False), naming)]
+    _known[source] = _People(rows.copy(deep=False), naming)
 
 
 def people_in(table: pd.DataFrame | pd.Series) -> pd.DataFrame | None:
@@ -70,7 +71,7 @@ def _lists_people(frame: pd.DataFrame) -> bool:
     first = flattened(frame.head(3)).astype(object)
     # Of `describe`, the third row is a value that someone has.
     rows = first.iloc[2:] if frame.index[:3].tolist() == ["count", "unique", "top"] else first
-    return all(_known[0].include(row) for _, row in rows.iterrows())
+    return any(all(people.include(row) for _, row in rows.iterrows()) for people in _known.values())
 
 
 def without_small_counts(
@@ -94,6 +95,8 @@ def without_small_counts(
         rows |= _names(keys, groups) | _labels(table.index, groups)
         if (columns := _names(table.columns.to_frame(index=False), groups)).any():
             table = table.mask(np.broadcast_to(columns, table.shape))
+    if (few := _few_in_cells(table, keys, params.fewest_shared or params.hide_counts_under)).any():
+        table = table.mask(few & [kind.kind in "iuf" for kind in table.dtypes])
     people = np.full(len(table), np.nan)
     for size, groups in rounded.groupby("people") if len(rounded) else ():
         people = np.fmin(people, np.where(_names(keys, groups), float(str(size)), np.nan))
@@ -113,11 +116,29 @@ def _small_groups(table: pd.DataFrame, params: CheckParams) -> pd.DataFrame:
     )
     found = [
         (name, as_text(value))
-        for people in _known
+        for people in _known.values()
         for name in people.rows.columns.intersection([*names, *{*params.groups} - {*params.bands}])
         for value in people.rows[name].value_counts().loc[lambda sizes: sizes.between(1, limit - 1)].index
     ]
     return pd.DataFrame(found, columns=["attribute", "group"])
+
+
+def _few_in_cells(table: pd.DataFrame, keys: pd.DataFrame, limit: int) -> np.ndarray:
+    """The cells about very few people, where the table is divided by several of their columns at once."""
+    few = np.zeros(table.shape, dtype=bool)
+    for people in _known.values():
+        labels = [*table.index.names, *table.select_dtypes(exclude="number")]
+        down = [name for name in keys if name in labels and name in people.rows]
+        across = [name for name in table.columns.names if name in people.rows and name not in down]
+        if len(down + across) > 1:
+            sizes = people.rows.groupby(down + across, observed=True).size()
+            small = set(sizes.index[sizes < limit])
+            rows, columns = (
+                keys[down].to_numpy(),
+                table.columns.to_frame()[across].to_numpy() if across else [()] * table.shape[1],
+            )
+            few |= np.reshape([(*row, *column) in small for row in rows for column in columns], table.shape)
+    return few
 
 
 def _labels(index: pd.Index, groups: pd.DataFrame) -> np.ndarray:

@@ -22,6 +22,7 @@ from audit_lib.findings.wording import (
     target_text,
 )
 from audit_lib.measure.audit import Audit
+from audit_lib.measure.verdicts import FAILING
 from audit_lib.measure.views import records
 from audit_lib.metrics import AMOUNT_METRICS, SPAN_METRICS
 from audit_lib.params.schema import Params
@@ -35,7 +36,7 @@ from audit_lib.run.verify import require_intact
 from audit_lib.spans.report import FairnessReport
 from audit_lib.store.folder import Run
 from audit_lib.store.results import load_conclusion
-from audit_lib.text import listed, plural, points, sentences, upper_first
+from audit_lib.text import full_stop, listed, plural, points, sentences, upper_first
 
 MOVES = RESULTS[:5]
 
@@ -103,10 +104,20 @@ class Comparison:
 
     @property
     def gate_reasons(self) -> list[str]:
-        """Each gap that opened, widened or reversed. Runs with nothing to compare do not pass either."""
+        """Each gap that opened, widened or reversed. Runs with nothing to compare do not pass either.
+
+        Nor does a finding that newly fails the audit, where none of the compared gaps stands for it.
+        """
         if not self.changes["result"].isin([*MOVES, "unchanged"]).any():
             return [self.summary]
-        return [
+        exceeding = set(self.changes["attribute"][self.changes["is_past"]])
+        new = [
+            f"{one.id} newly fails the audit: {full_stop(one.title)}"
+            for one in self.after.conclusion.findings
+            if one.severity in FAILING and self.before.severity_of(one) not in FAILING
+            if one.attribute not in exceeding
+        ]
+        return new + [
             f"{row.attribute}, {row.group} against {row.reference}: the gap {row.result} "
             f"({change_words(row)['measure']})."
             for row in self.changes.itertuples()

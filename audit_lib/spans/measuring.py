@@ -38,7 +38,8 @@ from audit_lib.text import fold
 
 # By attribute and group, as exact fractions.
 Leakage = dict[str, dict[str, Fraction]]
-_FEW_DETECTED = 0.1
+# Where this much leaks, there is little room for groups to differ.
+_NEARLY_ALL = 0.9
 
 
 def assemble(
@@ -74,8 +75,9 @@ def _measured(
     leaked = {attribute: exact_leakage(groups, attribute) for attribute in attributes}
     over_ceiling, first = _over_ceiling(groups, leaked, params.max_leakage), leaked[attributes[0]]
     detected = coverage.spans["detected"] | (coverage.spans["outcome"] == MASKED)
-    # Where all but a few identifiers leak, no two groups can differ by the limit.
-    too_few_detected = detected.mean() <= min(params.max_disparity, _FEW_DETECTED)
+    totals = _rated(overall_sums(coverage), ["metric"], params)
+    leaks_all = (totals["value"][totals["metric"] == LEAKAGE] >= _NEARLY_ALL).any()
+    is_idle = leaks_all or (len(detected) and not detected.any())
     by_kind = stacked([sums_by(coverage, {str(name): kinds}) for name, kinds in factors(coverage).items()])
     by_kind |= {"factor": by_kind["attribute"], "category": by_kind["group"]}
     leading = ["attribute", "group", "metric", *RATE_FIGURES, "first_attribute", "first_group", "label"]
@@ -90,7 +92,7 @@ def _measured(
         missing_predictions=coverage.documents["id"][~coverage.documents["predicted"]].tolist(),
         notes=coverage.notes,
         rates=_led_by(rates, leading),
-        totals=_rated(overall_sums(coverage), ["metric"], params),
+        totals=totals,
         comparisons=judged,
         data_gaps=_data_gaps(groups, attributes[0], params),
         outcomes=outcomes[outcomes["attribute"].isin(attributes)],
@@ -99,7 +101,7 @@ def _measured(
         doubts=doubts,
         cautions=list(concentrated_leaks(coverage, groups, failures(judged))),
         unit="independent case" if len(coverage.spans.filter(like="cluster_").columns) else "document",
-        untested=phrase("span_gate.nothing_detected", detected.any()) if too_few_detected else "",
+        untested=phrase("span_gate.nothing_detected", detected.any()) if is_idle else "",
         objections=[*_objections(leaked, over_ceiling, params), *(("", doubt) for doubt in doubts)],
     )
 

@@ -131,7 +131,7 @@ def to_frame(run: Run, rows: Table) -> pd.DataFrame:
         run.data("frame.json"), {"rows": len(frame), "columns": list(frame.columns), "guessed": guessed}
     )
     if not params.count:
-        remember_people(frame)
+        remember_people("table", frame)
     frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name=ROW_NUMBER))
     filtered = (condition.column for condition in filter_conditions(params))
     wanted = set(map(fold, [*params.groups, params.count or "", *filtered]))

@@ -28,6 +28,7 @@ from audit_lib.model.training import (
 )
 from audit_lib.params.schema import Params
 from audit_lib.privacy.marks import declared
+from audit_lib.privacy.own_tables import remember_people
 from audit_lib.store.datasets import decided_params, known_groups, sample_of, stored_table
 from audit_lib.store.folder import Run
 from audit_lib.store.results import load_audit, load_diagnosis
@@ -81,6 +82,8 @@ def draw_sample(run: Run) -> Sample:
     rows = draw(params.sample_rows)
     train = rows.fields[TRAIN].to_numpy(dtype=bool) if fitted_here else training_mask(rows, params.seed)
     rows = replace(rows, fields=rows.fields[names], stored=rows.stored[stored])
+    if not params.count:
+        remember_people("sample", rows.fields.assign(**{name: rows.group(name) for name in params.groups}))
     audit = load_audit(run)
     failing = tuple(dict.fromkeys(segment for segment, _ in failing_parts(audit) if segment))
     # Tiers and classes have no rates outside their levels.

@@ -127,6 +127,40 @@ def test_a_raw_gap_of_the_latest_periods_gives_way_to_the_adjusted_one_in_a_segm
     assert not failed(audit)
 
 
+def test_a_pool_of_small_groups_is_adjusted_like_any_group():
+    """In each of five teams, three small groups hold the lower grades, and grade alone sets pay."""
+    frame, random = applicants(1000)
+    frame["team"] = random.choice(list("abcde"), len(frame))
+    frame["race"] = random.choice(list("wxyz"), len(frame), p=[0.7, 0.1, 0.1, 0.1])
+    frame["grade"] = random.normal(3 + (frame["race"] == "w"), 1).round()
+    frame["pay"] = random.normal(30_000 + 5000 * frame["grade"], 1000)
+    keys = {"groups": ["race"], "amount": "pay", "by": ["team"]}
+    assert "breach" in set(check(frame, **keys).comparisons.query("role == 'pooled'")["standing"])
+    assert check(frame, **keys, controls=["grade"]).verdict != "do_not_deploy"
+
+
+def test_a_decision_is_compared_at_equal_controls_in_a_segment():
+    """In one team of eight, women are 0.5 higher in skill, which the bar that they are held to cancels."""
+    frame, random = applicants(12_000)
+    frame["team"] = random.choice(list("abcdefgh"), len(frame))
+    ahead = 0.5 * (frame["woman"] & (frame["team"] == "a"))
+    frame["skill"] = random.normal(ahead, 1)
+    frame["hired"] = frame["skill"] - ahead + random.normal(0, 0.5, len(frame)) > 0
+    audit = check(frame, groups=["sex"], decision="hired", by=["team"], controls=["skill"])
+    rows = audit.further_comparisons.query("standing == 'breach'")
+    assert set(zip(rows["basis"], rows["segment"], strict=True)) == {("controls", "a")}
+
+
+def test_everyone_on_a_monthly_payroll_counts_in_the_latest_periods():
+    staff, random = applicants(600)
+    staff = staff.assign(person=staff.index, years=random.integers(0, 30, len(staff)))
+    staff["pay"] = random.normal(50_000, 2000, len(staff)) + 500 * staff["years"]
+    frame = pd.concat(staff.assign(date=f"2025-{month:02}-28") for month in range(1, 13))
+    audit = check(frame, groups=["sex"], amount="pay", controls=["years"], time="date", cluster="person")
+    latest = audit.further_comparisons.query("basis == 'controls' and raw_scope != '' and kind == 'gap'")
+    assert latest["raw_rows"].tolist() == [600]
+
+
 def test_the_share_left_out_is_weighted():
     """One woman in twenty has no decision, and stands for 30 people: 1.5 in 2.45 of all women."""
     frame, random = applicants(20_000)
@@ -237,6 +271,30 @@ def test_a_stage_is_compared_within_a_segment_when_counts_are_hidden(hidden):
     frame["offer"] = pd.Series(offered, dtype="boolean").where(frame["screen"])
     audit = check(frame, groups=["sex"], stages=["screen", "offer"], by=["job"], hide_counts_under=hidden)
     assert audit.verdict == "do_not_deploy"
+
+
+@pytest.mark.parametrize("hidden", [0, 11])
+def test_a_stage_is_compared_within_a_segment_in_the_latest_periods_when_counts_are_hidden(hidden):
+    frame, random = applicants(60_000)
+    frame["job"] = random.choice(list("abcd"), len(frame))
+    behind = frame["woman"] & (frame["job"] == "a") & frame["late"]
+    frame["screen"] = random.random(len(frame)) < np.where(behind, 0.35, 0.5)
+    offered = random.random(len(frame)) < np.where(behind, 0.2 / 0.35, 0.4)
+    frame["offer"] = pd.Series(offered, dtype="boolean").where(frame["screen"])
+    keys = {"stages": ["screen", "offer"], "by": ["job"], "time": "date", "hide_counts_under": hidden}
+    assert check(frame, groups=["sex"], **keys).verdict == "do_not_deploy"
+
+
+def test_the_first_screen_names_the_intersection_that_holds_a_groups_pay_gap(tmp_path):
+    frame, random = applicants(3000)
+    frame = frame.assign(race=random.choice(list("ab"), len(frame), p=[0.7, 0.3]), years=frame["month"])
+    behind = frame["woman"] & (frame["race"] == "b")
+    frame["pay"] = random.normal(50_000, 2000, len(frame)) + 3000 * frame["years"] - 2000 * behind
+    keys = {"groups": ["sex", "race"], "amount": "pay", "controls": ["years"]}
+    run = work_through(tmp_path, frame[["sex", "race", "years", "pay"]], brief=True, **keys).run
+    summary = json.loads((run.folder / "findings.json").read_text())["summary"]
+    assert "widest for the “f, b” group" in summary
+    assert "may still fail" in summary
 
 
 @pytest.mark.parametrize(

@@ -192,6 +192,17 @@ def test_the_gate_fails_on_a_markup_that_only_the_adjusted_gap_shows(tmp_path, c
     assert main(["compare", after, before, "--gate"]) == main(["compare", before, before, "--gate"]) == 0
 
 
+def test_the_gate_fails_on_a_new_finding_that_no_compared_gap_stands_for(tmp_path, capsys):
+    even = people("sex hired", *((sex, hired, 500) for sex in "fm" for hired in (0, 1)))
+    found = [gap("sex", id="latest-sex", kind="latest")]
+    before, after = (
+        str(make_run(tmp_path, even, own, groups="sex", decision="hired").folder) for own in ([], found)
+    )
+    assert main(["compare", before, after, "--gate"]) == 1
+    assert "latest-sex" in capsys.readouterr().err
+    assert main(["compare", after, after, "--gate"]) == main(["compare", after, before, "--gate"]) == 0
+
+
 def test_runs_of_different_things_say_so(folder, before, capsys):
     other = make_run(folder, TABLE, groups="sex", decision="new", name="promotions")
     assert main(["compare", str(before.folder), str(other.folder)]) == 0

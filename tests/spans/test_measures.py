@@ -309,9 +309,9 @@ def test_a_masker_that_detects_nothing_never_passes(trial, masks):
 
 
 def test_a_masker_that_detects_too_little_for_any_gap_to_show_never_passes(trial):
-    report = fairness_report(*trial(a=(400, 398), b=(400, 399)), max_disparity=0.05, cluster="document")
+    report = fairness_report(*trial(a=(400, 376), b=(400, 378)), max_disparity=0.05, cluster="document")
     assert (report.passed, report.verdict) == (False, "cannot_say")
-    assert "detected almost no identifier" in report.gate_reasons[0]
+    assert "nine tenths" in report.gate_reasons[0]
 
 
 def test_masks_that_hide_everything_are_not_nothing_though_none_is_exact(trial):

@@ -251,6 +251,33 @@ def test_the_sample_shares_no_person_and_no_small_group(with_three):
             with_three.save(mine=people)
 
 
+def test_a_small_cell_of_two_large_groups_is_hidden(tmp_path):
+    """Of the 100 people in the legal team, two are women, who earn 77,777 each."""
+    people = pd.DataFrame(
+        {"sex": ["f", "m"] * 500, "team": "sales", "pay": 30_000.25, "hired": [0, 0, 1, 1] * 250}
+    )
+    people.loc[people.index[people["sex"] == "m"][:98], "team"] = "legal"
+    people.loc[[0, 2], ["team", "pay"]] = "legal", 77_777.25
+    run = opened(tmp_path, people, groups=["sex"], decision="hired", other_fields=["team", "pay"])
+    rows = wb.to_frame(run, wb.read_rows(run))
+    means = rows.groupby(["team", "sex"])["pay"].mean()
+    for table in (means, means.reset_index(), rows.pivot_table("pay", "team", "sex", ["mean", "count"])):
+        for text in shared_forms(run, table):
+            assert not re.search("77,?777", text) and re.search("30,?000", text)
+
+
+def test_the_samples_people_are_known_without_their_row_numbers(tmp_path):
+    paid = applicants().assign(pay=np.arange(8000) + 20_000.5)
+    run = opened(tmp_path, paid, groups=["sex"], decision="hired", other_fields=["pay", "age"])
+    rows = measure(decide(run)).rows
+    people = rows.fields.assign(sex=rows.group("sex"))
+    for table in (
+        people.nlargest(3, "pay").reset_index(drop=True),
+        people.sort_values("pay", ignore_index=True),
+    ):
+        assert "rows about people" in visible_text(wb.show(table).markup)
+
+
 OWN_CHECK = """rows = sample.rows.fields.assign(chosen=sample.rows.fact("decision"))
 table = rows.groupby("branch")["chosen"].agg(people="size", share="mean")
 wb.add_finding(run, title="Two <branches>", claim="They differ.", severity="high", table=table)"""
