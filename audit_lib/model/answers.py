@@ -139,9 +139,16 @@ def _divided(below: np.ndarray, above: np.ndarray) -> tuple[bool, bool]:
     return bool(highest <= 0.5 + _ROUNDING and lowest >= 0.5 - _ROUNDING), bool(highest <= lowest)
 
 
-_OUTPUT_NAMES = ("score", "probability", "prediction", "decision")
 _OTHER_WORDS = re.compile(r"(?<![a-z])(id|error|status|version|count|time)(?![a-z])")
 _OUTPUT_WORDS = re.compile(r"score|prob|pred|decision|label|class|output|result|^(0|p|y_?hat|value)$")
+
+
+def _output_names(params: Params) -> list[str]:
+    """What the column with a model's answer may be called, with the likeliest first."""
+    amounts = [params.amount, "amount", params.actual, "prediction"] if params.measured.continuous else []
+    levels = [params.decision, "decision", "prediction", "tier", "class", "label"]
+    others = [*amounts, "score", "probability", "prediction", "decision"]
+    return [value_key(name) for name in (levels if params.measured.has_levels else others) if name]
 
 
 def positive_classes(classes: Sequence[Any], name: str, params: Params) -> np.ndarray:
@@ -221,10 +228,8 @@ class Scorer:
         if not array.ndim or len(array) != count:
             got = plural(len(array), "value") if array.ndim else f"one {type(answer).__name__}"
             raise self._bad(f"returned {got} for {plural(count, 'row')}", "Return one value a row, in order")
-        if array.shape[1:] == (2,):
-            return self._second(array.astype(float))
         if array.size != count:
-            raise self._bad(f"returned an array of shape {array.shape}", "Return the positive class's column")
+            return self._from_unnamed(array)
         if array.dtype == object and any(isinstance(value, dict | list) for value in array.flat):
             raise self._bad("returned nested records or lists", "Return one plain value a row")
         return pd.Series(array.ravel()).infer_objects()
@@ -233,7 +238,7 @@ class Scorer:
         """A record's only field could be anything, such as an id or a status, unless its name says."""
         params, (field, *others) = self._params, list(map(value_key, records.columns)) or [""]
         own = spellings_of([name for name in (params.label, params.decision, params.score) if name])
-        own |= YES | spellings_of([*params.decision_positive, *params.label_positive])
+        own |= {*YES, *_output_names(params)} | spellings_of(params.decision_positive + params.label_positive)
         if not (others or field in own or (_OUTPUT_WORDS.search(field) and not _OTHER_WORDS.search(field))):
             raise self._bad(
                 f"returned records whose only field is {field!r}",
@@ -242,28 +247,37 @@ class Scorer:
 
     def _from_named(self, answer: pd.DataFrame) -> Any:
         columns = {value_key(column): column for column in answer.columns}
-        if named := [columns[name] for name in _OUTPUT_NAMES if name in columns]:
-            others = answer.drop(columns=[named[0], *self._given], errors="ignore")
-            self.doubts |= dict.fromkeys(doubts_beside(answer[named[0]], others, self._name, self._params))
+        if named := [columns[name] for name in _output_names(self._params) if name in columns]:
+            # A model may return its inputs too, and one of those may be called `score` or `amount`.
+            own = min(named, key=lambda name: name in self._given)
+            others = answer.drop(columns=[own, *self._given], errors="ignore")
+            if own in self._given and others.shape[1]:
+                raise self._bad(f"returned {own!r}, which is also an input", "Return only its answer")
+            self.doubts |= dict.fromkeys(doubts_beside(answer[own], others, self._name, self._params))
             if not self._params.decision_positive and "decision" in columns:
                 self._stated = set()  # It is no prediction of the label.
-            return answer[named[0]]
-        if len(columns) == 1 or isinstance(answer.columns, pd.RangeIndex):
+            return answer[own]
+        if len(columns) == 1 or answer.columns.identical(pd.RangeIndex(len(columns))):
             return answer
+        return self._from_classes(answer)
+
+    def _from_classes(self, answer: pd.DataFrame) -> pd.Series:
         chosen = positive_classes(list(answer.columns), self._name, self._params)
         self._oriented = True
         return answer.loc[:, chosen].sum(axis=1, skipna=False)
 
-    def _second(self, matrix: np.ndarray) -> pd.Series:
+    def _from_unnamed(self, matrix: np.ndarray) -> pd.Series:
         """Two unnamed columns are the probabilities of a negative and a positive decision."""
-        if (np.abs(matrix.sum(axis=1) - 1) > 0.011).any():
+        if matrix.shape[1:] != (2,) or self._params.measured.has_levels:
+            raise self._bad(f"returned an array of shape {matrix.shape}", "Return one column, or name them")
+        if (np.abs(matrix.astype(float).sum(axis=1) - 1) > 0.011).any():
             raise self._bad("returned two columns that do not add to 1", "Return one column of scores")
         if self._stated and "1" not in self._stated:
             raise self._bad(
                 "returned two unnamed columns, and the positive value is not 1",
                 "Name the columns for their classes, or set `decision_positive: 1` if the second is positive",
             )
-        return pd.Series(matrix[:, 1])
+        return pd.Series(matrix[:, 1], dtype=float)
 
     def _floats(self, values: pd.Series) -> np.ndarray:
         params = self._params
@@ -351,15 +365,6 @@ def of_kind(model: Model, params: Params) -> Model:
 
 
 class _Numbers(Scorer):
-    def _require_named(self, records: pd.DataFrame) -> None:
-        own = {fold(name) for name in ("amount", self._params.amount, self._params.actual) if name}
-        if not own & {fold(str(name)) for name in records}:
-            super()._require_named(records)
-
-    def _from_named(self, answer: pd.DataFrame) -> Any:
-        own = [name for name in answer if fold(str(name)) == fold(self._params.amount or "amount")]
-        return answer[own[0]] if own else super()._from_named(answer)
-
     def _floats(self, values: pd.Series) -> np.ndarray:
         if (words := (numbers := pd.to_numeric(values, errors="coerce")).isna()).any():
             raise self._bad(f"returned {quoted(values[words].unique(), 4)}", "Return one number a row")
@@ -373,19 +378,12 @@ class _Levels(Scorer):
         super().__init__(ask, name, params)
         self.names = list(params.tiers)
 
-    def _from_named(self, answer: pd.DataFrame) -> Any:
-        named = [name for name in answer if fold(str(name)) in ("decision", "prediction", "class", "label")]
-        if named or answer.shape[1] == 1 or isinstance(answer.columns, pd.RangeIndex):
-            return answer[named[:1] or answer.columns]
-        return answer.astype(float).idxmax(axis=1)
-
-    def _column(self, answer: Any, count: int) -> pd.Series:
-        if isinstance(answer, np.ndarray) and answer.size > count == len(answer):
-            self._second(answer)
-        return super()._column(answer, count)
-
-    def _second(self, matrix: np.ndarray) -> pd.Series:
-        raise self._bad(f"returned {matrix.shape[1]} unnamed columns", "Return each row’s tier or class")
+    def _from_classes(self, answer: pd.DataFrame) -> pd.Series:
+        chances = answer.apply(pd.to_numeric, errors="coerce")
+        if not (chances.ge(0) & chances.le(1)).all(axis=None):
+            problem = f"returned {quoted(answer.columns, 4)}, which are not the probabilities of classes"
+            raise self._bad(problem, "Call the column with each row’s tier or class `decision`")
+        return chances.idxmax(axis=1)
 
     def _floats(self, values: pd.Series) -> np.ndarray:
         codes, distinct = pd.factorize(values)

@@ -19,7 +19,7 @@ def returning(tmp_path):
     def returning(expression, **params):
         path = tmp_path / "scorer.py"
         path.write_text(f"import numpy as np, pandas as pd\ndef f(rows):\n    return {expression}\n")
-        return model_of(model=f"{path}:f", features="x", **params)
+        return model_of(model=f"{path}:f", **{"features": "x"} | params)
 
     return returning
 
@@ -34,6 +34,7 @@ def returning(tmp_path):
         "rows.x.astype(str)",
         "np.c_[1 - rows.x, rows.x]",
         "pd.DataFrame({'yes': rows.x, 'no': 1 - rows.x})",
+        "pd.DataFrame({1: rows.x, 0: 1 - rows.x})",
         "{'id': [9, 8, 7], 'score': rows.x}",
     ],
 )
@@ -59,6 +60,37 @@ def test_shapes_of_decisions(returning, expression, params):
     assert list(returning(expression, **params).score(ROWS)) == [0, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("expression", "params"),
+    [
+        ("rows.assign(prediction=rows.x)", {}),
+        ("rows.assign(prediction=rows.x)", {"actual": "cost"}),
+        ("pd.DataFrame({1: rows.x, 2: 1 - rows.x})", {"decision_positive": 1}),
+        ("pd.DataFrame({'score': 0.9, 'quote': rows.x})", {"amount": "quote"}),
+        ("pd.DataFrame({'score': 0.9, 'amount': rows.x})", {"amount": "quote"}),
+        ("pd.DataFrame({'score': 0.9, 'prediction': rows.x})", {"amount": "quote"}),
+        ("[{'cost': one, 'score': 0.9} for one in rows.x]", {"actual": "cost"}),
+    ],
+)
+def test_the_answer_is_told_from_the_columns_beside_it(returning, expression, params):
+    model = returning(expression, features="x,score,amount" if "assign" in expression else "x", **params)
+    assert list(model.score(ROWS.assign(score=700, amount=5000))) == [0.25, 0.75, 0.5]
+
+
+@pytest.mark.parametrize("kind", [{"tiers": "1,2,3"}, {"multiclass": True}])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "pd.DataFrame({'grade': [2, 1, 3], 'confidence': 0.9})",
+        "[{'tier': one} for one in (2, 1, 3)]",
+        "pd.DataFrame({1: [0.1, 0.8, 0.1], 2: [0.8, 0.1, 0.1], 3: [0.1, 0.1, 0.8]})",
+    ],
+)
+def test_shapes_of_tiers_and_classes(returning, expression, kind):
+    model = returning(expression, decision="grade", **kind)
+    assert [model.classes[int(at)] for at in model.score(ROWS)] == ["2", "1", "3"]
+
+
 def test_a_later_batch_may_hold_no_positive(returning):
     model = returning("rows.x.map({0.25: 'low', 0.5: 'medium', 0.75: 'high'})", decision_positive="high")
     assert (list(model.score(ROWS)), list(model.score(ROWS.loc[[7, 5]]))) == ([0, 1, 0], [0, 0])
@@ -78,13 +110,18 @@ def test_a_later_batch_may_hold_no_positive(returning):
         ("np.c_[1 - rows.x, rows.x]", {"decision_positive": 0}, "Name the columns"),
         ("np.c_[1 - rows.x, rows.x]", {"label": "y", "label_positive": "bad"}, "Name the columns"),
         ("[1, 2, 2]", {}, "not probabilities"),
+        ("rows.assign(premium=1)", {"amount": "quote", "features": "x,amount"}, "also an input"),
+        ("['high', 'low', 'high']", {"amount": "quote"}, "one number a row"),
+        ("[1, 2, 4]", {"decision": "d", "tiers": "1,2,3"}, "'4', which `tiers` does not list"),
+        ("np.c_[1 - rows.x, rows.x]", {"decision": "d", "tiers": "1,2,3"}, r"shape \(3, 2\)"),
+        ("{'topic': [1, 3, 2], 'sure': 0.9}", {"decision": "d", "multiclass": True}, "not the probabilities"),
         ("['hired', 'rejected', 'hired']", {}, "'hired', 'rejected'"),
         ("['hired', 'rejected', 'hired']", {"decision_positive": "hierd"}, "'hired', 'rejected'"),
     ],
 )
 def test_bad_answers(returning, expression, params, said):
     with pytest.raises(InputError, match=f"model: scorer:f .*{said}"):
-        returning(expression, **params).score(ROWS)
+        returning(expression, **params).score(ROWS.assign(amount=5000))
 
 
 def test_the_version_follows_the_source(returning):
