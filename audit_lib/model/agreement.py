@@ -90,15 +90,13 @@ def _in_numbers(answers: np.ndarray, rows: Rows) -> Agreement:
     rank = rows.fact("rank")
     lists = rows.fact("list_id") if rows.has("list_id") else np.zeros(len(rows))
     order = np.lexsort((rank, lists))
-    pairs = (np.diff(lists[order]) == 0) & (np.diff(rank[order]) > 0)
-    share = float((np.diff(answers[order])[pairs] <= 0).mean()) if pairs.any() else 1.0
-    return Agreement(
-        share,
-        ""
-        if share >= (1 + _UNRELATED) / 2
-        else f"The model’s scores give the logged order for {percent(share)} of neighbours in a list, where "
-        "chance would give half. It may be another model.",
-    )
+    rises, rank = np.diff(answers[order]), rank[order]
+    # Neighbours with the same score could be in either order, so they are no evidence.
+    pairs = (np.diff(lists[order]) == 0) & (rank[1:] > rank[:-1]) & (rises != 0)
+    share = float((rises[pairs] < 0).mean()) if pairs.any() else 1.0
+    said = f"The model’s scores give the logged order for {percent(share)} of neighbours in a list"
+    fault = f"{said}, where chance would give half. It may be another model."
+    return Agreement(share, fault if share < (1 + _UNRELATED) / 2 else "")
 
 
 def _far_apart(scores: np.ndarray, logged: np.ndarray, what: str = "scores", far: float = _FAR) -> str:

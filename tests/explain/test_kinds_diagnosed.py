@@ -184,6 +184,18 @@ def test_ranks_in_the_table_need_no_score(diagnosed):
     assert log_of(run)["decision"].sum() == 120
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("column", "ranked"), [("merit", True), ("area", False)])
+def test_a_model_with_tied_scores_is_tested_only_if_it_gives_the_logged_order(tmp_path, column, ranked):
+    """`merit` sets the places, of which the first five are shown."""
+    (tmp_path / f"by_{column}.py").write_text(f"def fit(rows):\n    return 1.0 * (rows['{column}'] > 0.5)\n")
+    frame = people(600).assign(place=lambda rows: rows.groupby("list")["merit"].rank(ascending=False))
+    frame["place"] = frame["place"].where(frame["place"] <= 5)
+    keys = {"model": f"{tmp_path}/by_{column}.py:fit", "features": [column]}
+    agreement = sampled(tmp_path, frame, rank="place", list_id="list", **keys).agreement
+    assert (agreement.share == 1, not agreement.fault) == (ranked, ranked)
+
+
 def test_a_funnel_is_logged_end_to_end_and_no_one_model_repairs_it(diagnosed):
     frame = people().assign(
         offer=lambda rows: rows["offer"].mask((rows["female"] == 1) & (rows["merit"] < 1.2), "no")
