@@ -180,7 +180,8 @@ def _held_back(context: Context, attribute: str) -> str:
 def _passes_screen(context: Context, attribute: str, failing: list[Finding]) -> bool:
     """Whether an attribute fails the audit on a finding of ours, with no impact ratio under its limit."""
     rows = context.audit.comparisons
-    statuses = set(rows["status"][(rows["kind"] == "impact") & (rows["attribute"] == attribute)])
+    rows = rows[(rows["kind"] == "impact") & (rows["attribute"] == attribute)]
+    statuses = set(rows["status"].mask(rows["standing"].isin(["breach", "small_group"]), "fail"))
     fails = any(one.attribute == attribute and one.source != "analyst" for one in failing)
     return fails and statuses - {"insufficient"} == {"pass"}
 

@@ -131,3 +131,19 @@ def test_a_pattern_counts_those_with_no_label_too_and_says_so():
     (finding,) = (one for one in findings if one.kind == "base_rate")
     assert finding.people["value"] == 0.2 * 5000
     assert "no label" in finding.magnitude
+
+
+def test_a_small_group_that_is_significantly_behind_is_the_reason_for_no_pass():
+    conclusion = concluded(selection_rows(A=(500, 1000), B=(490, 1000), C=(0, 9)))
+    assert conclusion.verdict == "cannot_say"
+    assert re.search("significantly worse for the “C” group.*0 of 9", conclusion.summary)
+
+
+def test_the_screen_is_not_said_to_pass_where_small_groups_fail_it():
+    conclusion = concluded(selection_rows(A=(800, 1000), B=(790, 1000), C=(1, 8), D=(0, 6)))
+    assert conclusion.findings[0].severity == "critical" and "four-fifths" not in conclusion.summary
+
+
+def test_an_impact_ratio_that_could_fail_is_said_to_be_under_its_limit():
+    conclusion = concluded(selection_rows(A=(50, 1000), B=(50, 1000)))
+    assert re.search(r"could be 0\.7\d+, which is under the limit of 0\.80", conclusion.summary)
