@@ -332,7 +332,7 @@ AMOUNT_METRICS = {
         ("amount", "actual"),
         ("people",),
         better="lower",
-        event="error in {amount}, with large errors counting for more",
+        event="error in {amount} (with large errors counting for more)",
         definition="The square root of the mean squared error.",
         counted="records with a true value",
         scale="size",

@@ -242,18 +242,17 @@ def _change(context: Context, rows: list[Any]) -> Finding:
 def _moved_people(context: Context, part: Context, row: Any) -> Affected | None:
     """What the change costs: a year from now on, or else in the audited periods since."""
     whole = part.gap(row.attribute, row.group, row.reference, row.metric, row.truth)
-    if (
-        whole is None
-        or pd.isna(row.change)
-        or row.scale == "size"
-        or row.metric in ("f1", "exposure", "median")
-    ):
+    if whole is None or row.scale == "size" or row.metric in ("f1", "exposure", "median"):
         return None
+    rates = context.audit.all_rates.drop_duplicates(["attribute", "group", "segment"])
+    rates = rates[(rates["attribute"] == row.attribute) & (rates["segment_of"] == context.params.time)]
+    since, own = rates["segment"] >= row.segment, rates["people"].where(rates["group"] == row.group, 0)
+    # The group's share of those who apply may have changed too.
     size = whole.group_represented if whole.group == row.group else whole.reference_represented
-    share = size / context.audit.rows
-    if not context.params.annual_volume:
-        periods = context.audit.segments[context.audit.segments["segment_of"] == context.params.time]
-        share *= periods["people"][periods["segment"] >= row.segment].sum() / context.audit.rows
+    size *= own[since].sum(skipna=False) / own.sum(skipna=False)
+    total = rates["people"][since].sum(skipna=False) if context.params.annual_volume else context.audit.rows
+    if pd.isna((share := size / total) * row.change):
+        return None
     ends = abs(row.change), *sorted(map(abs, (row.low, row.high)))
     return part.affected(share, ends, amount=row.scale == "amount")
 
@@ -301,7 +300,7 @@ def with_further(findings: list[Finding], context: Context) -> list[Finding]:
     rows = rows.assign(critical=(rows["status"] == "critical") | rows["past_critical"])
     by_kind: dict[tuple[str, str], list[Any]] = {}
     for row in tuples(rows.sort_values(["pair", "ratio", "p_value", "smaller"], kind="stable")):
-        by_kind.setdefault((_kind(row), row.attribute), []).append(row)
+        by_kind.setdefault((kind_of(row), row.attribute), []).append(row)
     for (kind, attribute), own in by_kind.items():
         reported = [
             at
@@ -313,6 +312,7 @@ def with_further(findings: list[Finding], context: Context) -> list[Finding]:
             home = findings[reported[0]]
             findings[reported[0]] = replace(
                 _counted_at_equal_controls(home, own, context),
+                severity="critical" if any(row.critical for row in own) else home.severity,
                 echoes=[*home.echoes, *dict.fromkeys(map(context.related, own))],
             )
         else:
@@ -332,7 +332,8 @@ def _counted_at_equal_controls(finding: Finding, rows: list[Any], context: Conte
     return replace(finding, magnitude=adjusted.magnitude, people=adjusted.people, figures=figures)
 
 
-def _kind(row: Any) -> str:
+def kind_of(row: Any) -> str:
+    """The kind of finding that a further comparison can give."""
     return (
         "left_out" if row.basis in LEFT_OUT else row.basis if row.basis in ("latest", "top") else "adjusted"
     )
@@ -394,11 +395,11 @@ def _explained(context: Context, known: list[Finding]) -> list[Finding]:
             continue
         deciding = tuples(further[further["decides"] & (further["attribute"] == row.attribute)])
         settled = all(one.standing == "settled" for one in deciding if one.required)
-        facts = replace(gap_facts(context, [row]), scope=_scope(context, deciding[0]), settled=settled)
+        scope = _scope(context, deciding[0])
         findings.append(
             context.finding(
                 row,
-                facts,
+                replace(gap_facts(context, [row]), scope=scope, settled=settled, raw=True),
                 kind="explained",
                 severity="medium",
                 metric=row.metric,
