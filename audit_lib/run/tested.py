@@ -8,6 +8,7 @@ import pandas as pd
 
 from audit_lib.explain.diagnosis import FLIPPING, rows_of
 from audit_lib.findings.record import Finding
+from audit_lib.findings.segments import kind_of
 from audit_lib.measure.rules import OVER_THE_LIMIT
 from audit_lib.measure.sums import where_of
 from audit_lib.measure.verdicts import FAILING
@@ -61,7 +62,8 @@ def tests_of(run: Run) -> Callable[[Finding], bool]:
             stands_in = finding.attribute not in run.params.groups
             stands_in &= bool(rows_of(load("further_comparisons"), basis=basis))
             compared = rows("comparisons" if stands_in else "further_comparisons", finding)
-            return any(_judges(row, finding) for row in compared)
+            kind = "adjusted" if finding.kind == "explained" else finding.kind
+            return any(_judges(row, finding) for row in compared if stands_in or kind_of(row) == kind)
         table = "twins" if "metrics/twins.csv" in finding.evidence else _TABLES.get(finding.kind)
         needs_model = table == "direct_use" or finding.kind == "driver"
         needs_model |= finding.kind == "proxy" and finding.severity in FAILING
