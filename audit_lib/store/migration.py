@@ -235,12 +235,6 @@ def migrated_span_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFr
 def migrated_diagnosis(stored: dict[str, pd.DataFrame]) -> Diagnosis:
     """The tables of causes and repairs with all of today's columns. A later test reads as not made."""
     tables = {name: table for name, table in stored.items() if len(table)}
-    if "basis" not in tables.get("patterns", ["basis"]):
-        patterns = tables["patterns"].query("pattern != 'ranking'")
-        tables["patterns"] = patterns.replace({"pattern": {"threshold": "both_rates"}})
-    if "role" not in tables.get("neutralised", ["role"]):
-        moves = tables["neutralised"]
-        tables["neutralised"] = moves.assign(role=moves["drives"].map({True: "proxy", False: "idle"}))
     for name, table in tables.items():
         lacking = (column for column in COLUMNS[name] if column not in table)
         tables[name] = table.assign(**{column: _NOT_MADE.get(column, math.nan) for column in lacking})
