@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import audit_lib
 from tests.support import ROOT, confusion_rows, main
 
 FLAGS = ["--groups", "g", "--label", "y", "--decision", "p", "--count", "n"]
@@ -94,3 +95,14 @@ def test_check_loads_no_heavy_library():
         "set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).endswith("set()\n")
+
+
+def test_a_mapping_may_be_given_as_json(file, capsys):
+    assert main(["check", file, *FLAGS, "--reference", '{"g": "F"}', "--json"]) == 0
+    assert {gap["reference"] for gap in json.loads(capsys.readouterr().out)["gaps"]} == {"F"}
+    assert main(["check", file, *FLAGS, "--reference", "{g: F}"]) == 2
+
+
+def test_the_version_and_the_commands_are_printed(capsys):
+    assert (main(["--version"]), capsys.readouterr().out.strip()) == (0, audit_lib.__version__)
+    assert main(["--help"]) == 0 and {"run", "check", "verify"} <= set(capsys.readouterr().out.split())

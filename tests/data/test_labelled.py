@@ -1,6 +1,7 @@
 """Stata, SPSS and SAS files give what a CSV of their labels gives."""
 
 import gzip
+from types import SimpleNamespace
 
 import pandas as pd
 import pyreadstat
@@ -163,6 +164,15 @@ def test_sas_files(tmp_path, form):
         pytest.skip("this pyreadstat reads the format, but cannot write it")
     getattr(pyreadstat, f"write_{form}")(CODES, str(tmp_path / "a"))
     assert rate(tmp_path / "a", "1", decision_positive=2) == 0.25
+
+
+def test_a_sas_catalogue_beside_the_data_gives_the_labels(tmp_path, monkeypatch):
+    """Only SAS can write a catalogue, so this gives what pyreadstat would read from one."""
+    pyreadstat.write_xport(CODES, str(tmp_path / "a.xpt"), variable_format={"sex": "SEX", "hired": "HIRED"})
+    (tmp_path / "formats.sas7bcat").touch()
+    formats = SimpleNamespace(value_labels={name.upper(): own for name, own in LABELS.items()})
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path: (pd.DataFrame(), formats))
+    assert rate(tmp_path / "a.xpt", "Féminin") == 0.25
 
 
 @pytest.mark.parametrize("save", [stata(118), spss])

@@ -127,6 +127,18 @@ def test_a_proxy_in_a_ranking_is_dropped_on_whole_lists_of_a_larger_table(tmp_pa
     assert audited_again(sample, tmp_path, people(seed=2), **RANKED) == "no_gap_found"
 
 
+def test_larger_errors_for_one_group_are_repaired(tmp_path):
+    """The model charges 8 for each unit of `area`, which is noise that only women have."""
+    frame = people(2000)
+    frame["area"] = frame["female"] * np.random.default_rng(1).normal(0, 2, len(frame))
+    keys = PRICED | {"model": fitted(tmp_path, ["risk", "area"], "indirect"), "metrics": ["rmse"]}
+    candidates = {"No area": wb.Drop(["area"]), "Shift": wb.ShiftGroups()}
+    _, repairs, verdicts = searched(tmp_path, frame, candidates, **keys)
+    gap = one(repairs, repair="No area", measure="rmse_gap")
+    assert (gap.before, gap.after) == pytest.approx((np.hypot(10, 16) - 10, 0), abs=2)
+    assert (pick(verdicts).repair, one(verdicts, repair="Shift").result) == ("No area", "not tried")
+
+
 def test_parts_of_lists_are_not_ranked_again(tmp_path):
     keys = {"model": fitted(tmp_path, ["risk", "area"], "hired"), "filter": "risk > -1"}
     sample, _, verdicts = searched(tmp_path, people(), **keys, **RANKED)

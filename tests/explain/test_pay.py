@@ -55,6 +55,19 @@ def test_parts_add_up_to_the_raw_gap_and_the_rest_is_the_regressions_coefficient
     assert [left["low"], left["high"]] == pytest.approx(list(fit.conf_int().loc["sex[T.women]"]))
 
 
+def test_a_missing_control_is_a_level_of_its_own_and_many_zeros_have_no_logarithm(tmp_path):
+    people = staff(400)
+    people["years"] = people["years"].mask((people["sex"] == "women") & (people["years"] < 8))
+    people["grade"] = people["grade"].mask(people.index % 7 == 0)
+    people["pay"] = people["pay"].mask(people.index % 5 == 0, 0)
+    run, sample = examined(tmp_path, people)
+    filled = people.assign(unknown=people["years"].isna()).fillna({"years": 0, "grade": "unknown"})
+    fit = smf.ols("pay ~ sex + years + unknown + grade", filled).fit()
+    left = one(wb.decompose(run, sample), factor="unexplained")
+    assert (left["scale"], left["part"]) == ("amount", pytest.approx(fit.params["sex[T.women]"]))
+    assert "no logarithm" in " ".join(wb.finish_diagnosis(run, sample)["reason"])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "said"),

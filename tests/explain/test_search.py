@@ -143,6 +143,27 @@ def test_a_repair_that_moves_the_harm_to_another_attribute_does_not_work(tmp_pat
     assert one(repairs, repair="Drop club", measure="other_favourable").group == "m"
 
 
+def test_equal_selection_shifts_harm_where_the_outcome_supports_the_gap(tmp_path):
+    """The score depends only on repayment, so today those who repay are treated alike."""
+    draws = np.random.default_rng(0)
+    in_b = draws.random(3000) < 0.5
+    paid = 1 * (draws.random(3000) < np.where(in_b, 0.35, 0.65))
+    people = pd.DataFrame({"g": np.where(in_b, "B", "A"), "paid": paid, "granted": paid})
+    people["score"] = 2 * paid + draws.normal(size=3000)
+    keys = {"label": "granted", "outcome": "paid", "score": "score", "threshold": 1}
+    sample = sample_of(tmp_path, people, **keys, metrics=["selection_rate"], limits={"performance_loss": 0.2})
+    row = one(searched(sample)[1], repair="Group thresholds for equal selection")
+    assert row.result == "shifts harm" and "trusted outcome" in row.remark
+
+
+def test_a_repair_that_leaves_a_gap_in_one_segment_only_helps(tmp_path):
+    people = applicants(8000).assign(job=np.resize(["sales", *"abcdefg"], 8000))
+    people["score"] = people["merit"] - (people["g"] == "B") * np.where(people["job"] == "sales", 1.6, 0.4)
+    sample = sample_of(tmp_path, people, label="paid", score="score", threshold=0, by=["job"])
+    row = one(searched(sample)[1], repair="Group thresholds for equal selection")
+    assert row.result == "helps" and "B (g) in sales" in row.remark
+
+
 def test_hidden_counts_leave_no_ratio_to_work_back_from(tmp_path):
     people = applicants(2000).eval("score = merit - 2.6 * (g == 'B')", engine="python")
     sample = sample_of(tmp_path, people, label="paid", score="score", threshold=0, hide_counts_under=11)

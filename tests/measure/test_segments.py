@@ -155,6 +155,12 @@ def test_periods_are_named(period, name):
     assert dated(["2024-12-30"], time="when", period=period).segments["segment"].tolist() == [name]
 
 
+def test_a_week_begins_on_its_monday():
+    """That of 2021's first week is 4 January."""
+    weeks = dated(["2020-W53", "2021W01"], time="when", period="week", filter="when >= 2021-01-04")
+    assert weeks.segments["segment"].tolist() == ["2021-W01"]
+
+
 @pytest.mark.parametrize(
     ("days", "message"),
     [

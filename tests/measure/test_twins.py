@@ -12,7 +12,7 @@ from scipy import stats
 
 from audit_lib import InputError, check
 from tests.explain.steps import repaired, sampled
-from tests.support import main, one
+from tests.support import main, one, printed_by_check
 
 KEYS = {"groups": ["race"], "twins": "pair", "decision": "called"}
 
@@ -204,3 +204,36 @@ def test_the_command_prints_the_flips_and_fails_the_gate(tmp_path, capsys):
     pairs(1362, 1500, 138, 0).to_csv(path := tmp_path / "pairs.csv", index=False)
     assert main(["check", str(path), "--groups=race", "--decision=called", "--twins=pair", "--gate"]) == 1
     assert re.search(r"3,000\D*138\b", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(("unanswered", "verdict"), [(["B"], "cannot_say"), (["A", "B"], "no_gap_found")])
+def test_pairs_cannot_pass_where_one_group_gets_fewer_replies(unanswered, verdict):
+    frame = pairs(1000, 1000, 5, 5)
+    frame["called"] = frame["called"].mask(frame["race"].isin(unanswered) & (frame["pair"] % 25 == 0))
+    assert check(frame, **KEYS).verdict == verdict
+
+
+def test_a_group_that_is_in_no_pair_prevents_a_pass():
+    alone = pd.DataFrame({"pair": 5000 + np.arange(1000), "race": "C", "called": [0, 1] * 500})
+    said = printed_by_check(pd.concat([pairs(900, 900, 0, 0), alone]), **KEYS, reference={"race": "A"})
+    assert re.search(r"Cannot say.*30 matched sets to compare the “C” group.*there are 0", said)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "fails"),
+    [
+        (lambda rows: rows["race"] + (rows["pair"] % 10).astype(str), True),
+        (lambda rows: rows["race"] + (rows["pair"] // 200).astype(str), False),
+        (lambda rows: rows["pair"] // 20, False),
+    ],
+    ids=["every name", "one name", "two employers"],
+)
+def test_flips_that_come_from_few_clusters_do_not_fail(cluster, fails):
+    checked = check(pairs(900, 900, 40, 0).assign(unit=cluster), **KEYS, cluster="unit")
+    assert (one(checked.twins).significant, checked.verdict == "do_not_deploy") == (fails, fails)
+
+
+def test_very_many_flips_agree_with_the_binomial_test():
+    assert p_value(pairs(0, 0, 50_600, 50_000)) == pytest.approx(
+        stats.binomtest(50_600, 100_600).pvalue, 1e-3
+    )

@@ -162,6 +162,12 @@ def test_a_check_that_one_run_skipped_was_not_tested(folder, before):
     assert (said["proxy-sex"], said["gap-tpr"]) == ("not tested", "not tested")
 
 
+def test_runs_with_no_groups_in_common_do_not_pass_the_gate(folder, before, capsys):
+    after = make_run(folder, TABLE.replace({"f": "women", "m": "men"}), groups="sex", decision="new")
+    assert main(["compare", str(before.folder), str(after.folder), "--gate"]) == 1
+    assert "Only in the second run" in "".join(capsys.readouterr())
+
+
 def test_a_ratio_that_both_runs_pass_is_not_past_its_limit(folder):
     flagged = {"m": (200, 200), "f": (210, 210), "": (130, 104)}
     cells = [

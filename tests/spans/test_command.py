@@ -55,3 +55,13 @@ def test_a_function_in_a_file_may_print(files, tmp_path, capsys):
 def test_masks_must_come_from_somewhere(capsys):
     assert main(["spans", "golden"]) == 2
     assert "--predictions FILE or --model NAME" in capsys.readouterr().err
+
+
+def test_a_group_with_a_small_count_has_no_figure_in_the_table(trial, write, capsys):
+    masks, gold = trial(a=(47, 3), b=(53, 20), c=(60, 0))
+    saved = write("masks.jsonl", [{"id": own, "spans": spans} for own, spans in masks.items()])
+    main(["spans", str(write("gold.jsonl", gold)), "--predictions", str(saved), "--hide-counts-under", "10"])
+    said = capsys.readouterr().out
+    assert ["a", "hidden"] in [line.split() for line in said.splitlines()]
+    # 3 of 47 is 6.4%.
+    assert "6.4" not in said and "47" not in said
