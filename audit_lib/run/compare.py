@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import pandas as pd
@@ -25,7 +25,6 @@ from audit_lib.measure.audit import Audit
 from audit_lib.measure.verdicts import FAILING
 from audit_lib.measure.views import records
 from audit_lib.metrics import AMOUNT_METRICS, SPAN_METRICS
-from audit_lib.params.schema import Params
 from audit_lib.privacy.protect import hide_small_counts
 from audit_lib.report.html import page, render
 from audit_lib.run.changes import RESULTS, changes, is_ratio, performance
@@ -51,14 +50,14 @@ class Side:
     conclusion: Conclusion
 
     @classmethod
-    def of(cls, run: Run, other: Params) -> Self:
+    def of(cls, run: Run, other: Run) -> Self:
         audit = load_result(run)
-        if other.hide_counts_under and "hidden" not in audit.rates:
-            audit = hide_small_counts(audit, other)
+        if other.params.hide_counts_under and "hidden" not in audit.rates:
+            audit = hide_small_counts(audit, other.params)
         if isinstance(audit, FairnessReport) and audit.rates["label"].nunique() > 1:
             # A group within one of several labels is compared as a cell of two attributes is.
             audit = replace(audit, rates=audit.rates.assign(segment=None))
-        return cls(run, audit, tests_of(run), load_conclusion(run))
+        return cls(run, audit, partial(tests_of(run), found_in=other), load_conclusion(run))
 
     @property
     def rows(self) -> int:
@@ -163,7 +162,7 @@ class Comparison:
 def compare_runs(before: Run, after: Run) -> Comparison:
     """Both runs are judged by the second one's metrics and limits."""
     _require_comparable(before, after)
-    first, second = Side.of(before, after.params), Side.of(after, before.params)
+    first, second = Side.of(before, after), Side.of(after, before)
     try:
         moments = run_moments(before, after)
         basis = "Both runs decided on the same records, so each record is paired with itself."

@@ -78,9 +78,10 @@ class Record:
 
 @dataclass(frozen=True)
 class Tracked:
-    """A finding as last seen. Its `state` is `new`, `open`, `closed` or `untested`, as of the day `since`."""
+    """A finding as last seen in `run`. It is `new`, `open`, `closed` or `untested`, as of the day `since`."""
 
     finding: Finding
+    run: Run
     state: str
     first_seen: str
     due: str
@@ -106,12 +107,13 @@ class AuditHistory:
             earlier = [before[name] for name in one.ids if name in before and before[name].state != "closed"]
             first_seen = min([record.day, *(was.first_seen for was in earlier)])
             due = min(filter(None, [one.due, *(was.due for was in earlier)]), default="")
-            self.tracked[one.id] = Tracked(one, "open" if earlier else "new", first_seen, due, first_seen)
+            state = "open" if earlier else "new"
+            self.tracked[one.id] = Tracked(one, record.run, state, first_seen, due, first_seen)
         reported = {name for one in record.conclusion.findings for name in one.noted_ids}
         was_tested = tests_of(record.run)
         for name, was in before.items():
             if name not in reported and was.state != "closed":
-                is_gone = was_tested(was.finding) and not _still_exceeds(was.finding, record)
+                is_gone = was_tested(was.finding, was.run) and not _still_exceeds(was.finding, record)
                 was = replace(was, state="closed" if is_gone else "untested", since=record.day)
             if name not in reported:
                 self.tracked[name] = was

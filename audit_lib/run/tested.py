@@ -14,6 +14,7 @@ from audit_lib.measure.sums import where_of
 from audit_lib.measure.verdicts import FAILING
 from audit_lib.store.folder import Run
 from audit_lib.store.migration import migrated_comparisons
+from audit_lib.text import fold
 
 # The params that say what is audited.
 SUBJECT = ("name", "amount", "rank", "stages", "adverse", "gold")
@@ -38,8 +39,8 @@ def differing(one: Mapping[str, Any], other: Mapping[str, Any], keys: tuple[str,
     return [key for key in keys if (one.get(key) or None) != (other.get(key) or None)]
 
 
-def tests_of(run: Run) -> Callable[[Finding], bool]:
-    """Tells whether the run made the check that could have given a finding, on that finding's group."""
+def tests_of(run: Run) -> Callable[[Finding, Run], bool]:
+    """Tells whether the run made the check that gave a finding in another run, on that finding's group."""
 
     @cache
     def load(name: str) -> pd.DataFrame:
@@ -48,7 +49,7 @@ def tests_of(run: Run) -> Callable[[Finding], bool]:
     def rows(table: str, finding: Finding, **equal: str) -> list[Any]:
         return rows_of(load(table), attribute=finding.attribute, **equal)
 
-    def was_tested(finding: Finding) -> bool:
+    def was_tested(finding: Finding, found_in: Run) -> bool:
         if finding.source != "workbook" or finding.id == "missing-predictions":
             return True
         if finding.kind == "representation":
@@ -56,6 +57,8 @@ def tests_of(run: Run) -> Callable[[Finding], bool]:
         if finding.kind in ("gap", "non_answer"):
             measure = {"truth": finding.truth, "metric": finding.metric} if finding.metric else {}
             return any(_judges(row, finding) for row in rows("comparisons", finding, **measure))
+        if finding.kind in ("adjusted", "explained") and _held_equal(found_in) - _held_equal(run):
+            return False
         if finding.kind in _FURTHER:
             # An intersection has a further comparison only while it fails, so the raw one stands in.
             basis = "latest" if finding.kind == "latest" else "controls"
@@ -76,6 +79,11 @@ def tests_of(run: Run) -> Callable[[Finding], bool]:
         return any(row is None or not row.insufficient for row in known)
 
     return was_tested
+
+
+def _held_equal(run: Run) -> set[str]:
+    """The columns that the run's adjusted gaps hold equal. A gap may show only with all of them held."""
+    return {fold(name) for name in (*run.params.by, *run.params.strata, *run.params.controls)}
 
 
 def _judges(row: Any, finding: Finding) -> bool:

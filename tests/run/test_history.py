@@ -144,12 +144,16 @@ def test_a_gap_is_one_series_when_the_larger_group_changes(quarters, history):
 
 
 @pytest.mark.parametrize(
-    ("keys", "expected"), [({"strata": "job"}, "closed"), ({"time": "day", "period": "day"}, "untested")]
+    ("keys", "expected"),
+    [
+        ({"strata": "job"}, "closed"),
+        ({"strata": "site"}, "untested"),
+        ({"time": "day", "period": "day"}, "untested"),
+    ],
 )
-def test_an_adjusted_gap_is_closed_only_by_a_run_that_holds_something_equal(
-    quarters, history, keys, expected
-):
-    table = FAIR.assign(job=FAIR.index % 2, day=[f"2025-01-0{1 + at % 4}" for at in FAIR.index])
-    quarters(90, UNFAIR, [gap("sex", kind="adjusted", group="f", metric="selection_rate")])
+def test_an_adjusted_gap_is_closed_only_by_a_run_that_holds_as_much_equal(quarters, history, keys, expected):
+    table = FAIR.assign(job=FAIR.index % 2, site=FAIR.index % 3)
+    table["day"] = [f"2025-01-0{1 + at % 4}" for at in FAIR.index]
+    quarters(90, table, [gap("sex", kind="adjusted", group="f", metric="selection_rate")], strata="job")
     quarters(0, table, **keys)
     assert state(history)[0] == expected
