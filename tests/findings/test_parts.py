@@ -27,6 +27,11 @@ def test_a_job_that_drives_the_whole_gap_is_named_in_its_finding():
     assert "Engineering" in found.title
 
 
+def test_a_pass_says_that_it_does_not_cover_each_job():
+    conclusion = reported(jobs(0), decision="d", by=["job"])
+    assert conclusion.verdict == "no_gap_found" and "No single job" in conclusion.paragraphs[0]
+
+
 def test_many_jobs_in_breach_are_few_findings():
     rows = jobs(0, 40_000).assign(job=lambda rows: rows.index % 20)
     rows.loc[(rows["g"] == "B") == (rows["job"] < 10), "d"] = False
