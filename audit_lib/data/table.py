@@ -130,9 +130,9 @@ class Table:
             return matches[0]
         if matches:
             raise InputError(f"{parameter}: {wanted!r} could be {quoted(matches)} in {self.name}. Name one.")
-        raise InputError(
-            f"{parameter}: {self.name} has no column {wanted!r}. {did_you_mean(wanted, self.schema)}"
-        )
+        # The workbook's own working columns start with two underscores.
+        hint = did_you_mean(wanted, [name for name in self.schema if not name.startswith("__")])
+        raise InputError(f"{parameter}: {self.name} has no column {wanted!r}. {hint}")
 
 
 def conditions_of(params: CheckParams) -> list[Condition]:

@@ -104,3 +104,9 @@ def test_a_summary_that_quotes_a_name_is_about_a_person(tmp_path):
     with pytest.raises(InputError, match="rows about people"):
         run.save(mine=rows.describe(include="all"))
     run.save(numbers=rows.describe(), races=rows[["race"]].describe())
+
+
+def test_a_column_that_an_edit_dropped_is_named_beside_the_user_s_own_columns(tmp_path):
+    run = opened(tmp_path, applicants(), groups=["race"], decision="hired")
+    with pytest.raises(InputError, match=r"Choose from 'name', 'race', 'n', 'bureau', 'at'\."):
+        counted(run, lambda rows: rows.drop(columns="hired"))
