@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
@@ -57,7 +57,8 @@ class Side:
         if isinstance(audit, FairnessReport) and audit.rates["label"].nunique() > 1:
             # A group within one of several labels is compared as a cell of two attributes is.
             audit = replace(audit, rates=audit.rates.assign(segment=None))
-        return cls(run, audit, partial(tests_of(run), found_in=other), load_conclusion(run))
+        was_tested = tests_of(run)
+        return cls(run, audit, lambda finding: was_tested(finding, other), load_conclusion(run))
 
     @property
     def rows(self) -> int:
