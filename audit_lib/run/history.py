@@ -19,7 +19,7 @@ from audit_lib.errors import InputError, first_line
 from audit_lib.findings.record import SEVERITIES, Conclusion, Finding
 from audit_lib.measure.verdicts import VERDICTS
 from audit_lib.params.sections import Waiver
-from audit_lib.run.tested import MEANING, SUBJECT, differing, tests_of
+from audit_lib.run.tested import MEANING, SUBJECT, differing, may_remain, tests_of
 from audit_lib.store.folder import Run, existing_run
 from audit_lib.store.migration import migrated_gap_row
 from audit_lib.store.results import load_conclusion
@@ -113,7 +113,9 @@ class AuditHistory:
         was_tested = tests_of(record.run)
         for name, was in before.items():
             if name not in reported and was.state != "closed":
-                is_gone = was_tested(was.finding, was.run) and not _still_exceeds(was.finding, record)
+                is_gone = was_tested(was.finding, was.run) and not may_remain(
+                    was.finding, record.run, was.run
+                )
                 was = replace(was, state="closed" if is_gone else "untested", since=record.day)
             if name not in reported:
                 self.tracked[name] = was
@@ -199,15 +201,6 @@ def _known(gap: Gap) -> dict[str, float]:
     return {
         name: one for name, one in zip(("value", "low", "high"), gap[:3], strict=True) if math.isfinite(one)
     }
-
-
-def _still_exceeds(finding: Finding, record: Record) -> bool:
-    """A gap that is over its limit and no longer significant has not been shown to be gone."""
-    return finding.kind in ("gap", "adjusted") and any(
-        gap.standing in ("small_group", "unconfirmed")
-        for key, gap in record.gaps.items()
-        if (key.attribute, key.metric) == (finding.attribute, finding.metric) and finding.group in key[1:3]
-    )
 
 
 class Unread(NamedTuple):

@@ -9,6 +9,7 @@ import pandas as pd
 from audit_lib.explain.diagnosis import FLIPPING, rows_of
 from audit_lib.findings.record import Finding
 from audit_lib.findings.segments import kind_of
+from audit_lib.findings.wording import scope_of
 from audit_lib.measure.rules import OVER_THE_LIMIT
 from audit_lib.measure.sums import where_of
 from audit_lib.measure.verdicts import FAILING
@@ -57,7 +58,7 @@ def tests_of(run: Run) -> Callable[[Finding, Run], bool]:
         if finding.kind in ("gap", "non_answer"):
             measure = {"truth": finding.truth, "metric": finding.metric} if finding.metric else {}
             return any(_judges(row, finding) for row in rows("comparisons", finding, **measure))
-        if finding.kind in ("adjusted", "explained") and _held_equal(found_in) - _held_equal(run):
+        if finding.kind in (*_FURTHER, "left_out") and _divisions(found_in) - _divisions(run):
             return False
         if finding.kind in _FURTHER:
             # An intersection has a further comparison only while it fails, so the raw one stands in.
@@ -81,9 +82,35 @@ def tests_of(run: Run) -> Callable[[Finding, Run], bool]:
     return was_tested
 
 
-def _held_equal(run: Run) -> set[str]:
-    """The columns that the run's adjusted gaps hold equal. A gap may show only with all of them held."""
-    return {fold(name) for name in (*run.params.by, *run.params.strata, *run.params.controls)}
+def may_remain(finding: Finding, run: Run, found_in: Run) -> bool:
+    """Whether the finding's gap is still over its limit in this run, or could be as wide as it was."""
+    if finding.kind not in ("gap", "adjusted", "latest", "top"):
+        return False
+    now = _gaps(finding, run)
+    unsettled = {key: row for key, row in now.items() if row.standing == "unsettled" and row.kind == "gap"}
+    for key, was in _gaps(finding, found_in).items() if unsettled else ():
+        if (row := unsettled.get(key)) and finding.reference in (row.group, row.reference):
+            earlier = was.difference if was.group == row.group else -was.difference
+            if not (earlier < row.difference_low or earlier > row.difference_high):
+                return True
+    return any(row.standing in ("small_group", "unconfirmed") for row in now.values())
+
+
+def _gaps(finding: Finding, run: Run) -> dict[tuple, Any]:
+    """The run's raw and further comparisons of the finding's group, on its measure and in its segment."""
+    tables = migrated_comparisons(run.load("comparisons")), run.load("further_comparisons")
+    return {
+        (row.kind, row.truth, frozenset((row.group, row.reference)), where_of(row), scope_of(row)): row
+        for table in tables
+        for row in rows_of(table, attribute=finding.attribute, metric=finding.metric)
+        if finding.group in (row.group, row.reference) and where_of(row)[0] == finding.segment
+    }
+
+
+def _divisions(run: Run) -> set[str]:
+    """The columns that the run holds equal or audits apart. A gap may show only with all of them."""
+    params = run.params
+    return set(map(fold, (*params.by, *params.stages, *params.strata, *params.controls)))
 
 
 def _judges(row: Any, finding: Finding) -> bool:

@@ -77,6 +77,15 @@ def test_a_finding_that_could_not_be_tested_is_not_closed(quarters, history, lat
     assert state(history) == ("open", str(TODAY - timedelta(180)), str(TODAY))
 
 
+@pytest.mark.parametrize(("hired", "expected"), [(47, "untested"), (56, "closed")])
+def test_an_inconclusive_rerun_closes_a_gap_only_if_it_is_clearly_smaller(quarters, history, hired, expected):
+    """The gap was 15 points. On 100 a group, a gap's interval reaches about 14 points either way."""
+    found = gap("sex", group="f", reference="m", metric="selection_rate")
+    quarters(90, selected(f=(700, 2000), m=(1000, 2000)), [found])
+    quarters(0, selected(f=(hired, 100), m=(52, 100)))
+    assert state(history)[0] == expected
+
+
 def test_the_worst_audit_is_first_with_its_gap_and_its_waiver(quarters, history):
     waiver = {
         "finding": "gap-sex",
@@ -156,4 +165,13 @@ def test_an_adjusted_gap_is_closed_only_by_a_run_that_holds_as_much_equal(quarte
     table["day"] = [f"2025-01-0{1 + at % 4}" for at in FAIR.index]
     quarters(90, table, [gap("sex", kind="adjusted", group="f", metric="selection_rate")], strata="job")
     quarters(0, table, **keys)
+    assert state(history)[0] == expected
+
+
+@pytest.mark.parametrize(("keys", "expected"), [({"by": "job"}, "closed"), ({}, "untested")])
+def test_a_recent_gap_is_closed_only_by_a_run_with_the_same_segments(quarters, history, keys, expected):
+    table = FAIR.assign(job=FAIR.index // 4 % 2, day=[f"2025-01-0{1 + at % 4}" for at in FAIR.index])
+    found = gap("sex", kind="latest", group="f", metric="selection_rate")
+    quarters(90, table, [found], by="job", time="day", period="day")
+    quarters(0, table, time="day", period="day", **keys)
     assert state(history)[0] == expected
