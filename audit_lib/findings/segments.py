@@ -44,7 +44,10 @@ class PlaceFacts:
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeFacts:
-    """A gap `before` and `after` the period `since`. `changed` is the code of its `cause`."""
+    """A gap `before` and `after` the period `since`. `changed` is the code of its `cause`.
+
+    It is `raw` where the adjusted gap decides in its place.
+    """
 
     since: str
     name: str
@@ -54,6 +57,7 @@ class ChangeFacts:
     change: Figure
     p: Figure
     exceeds: bool
+    raw: bool
     cause: str
     changed: str | None
     people: Affected | None
@@ -206,6 +210,7 @@ def _change(context: Context, rows: list[Any]) -> Finding:
     row, part = worse_off_first(rows[0]), context.within(None, where_of(rows[0])[1] or None)
     words, shared = part.words, row.metric == "selection_rate"
     before, after, change = moved(row)
+    further, metric = context.audit.further_comparisons, row.metric.replace("median", "mean")
     facts = ChangeFacts(
         since=row.segment,
         decided=row.metric in ("selection_rate", "tpr", "fnr", "fpr", "tnr"),
@@ -215,6 +220,7 @@ def _change(context: Context, rows: list[Any]) -> Finding:
         change=change,
         p=p_value(row.p_adjusted),
         exceeds=bool(row.breach),
+        raw=bool(rows_of(further, attribute=row.attribute, metric=metric, decides=True)),
         cause=cause_of_change(row),
         changed=row.cause,
         people=_moved_people(context, part, row),
@@ -291,7 +297,10 @@ _EVIDENCE = evidence(GAPS_NOTEBOOK, "further", "further_comparisons")
 
 
 def with_further(findings: list[Finding], context: Context) -> list[Finding]:
-    """One finding for each attribute and kind. A gap against a group that has a finding joins that one."""
+    """One finding for each attribute and kind.
+
+    A gap against a group that has a finding joins that one, unless they are in different segments.
+    """
     further, findings = context.audit.further_comparisons, list(findings)
     if further.empty:
         return findings
@@ -303,11 +312,13 @@ def with_further(findings: list[Finding], context: Context) -> list[Finding]:
         by_kind.setdefault((kind_of(row), row.attribute), []).append(row)
     for (kind, attribute), own in by_kind.items():
         homes = ("gap", "change", "adjusted", *["latest"] * (not own[0].single))
+        segments = {where_of(row)[0] for row in own}
         reported = [
             at
             for at, one in enumerate(findings)
             if one.kind in homes and one.severity in FAILING and kind != "left_out"
             if (one.attribute, one.group) == (attribute, own[0].group) or not own[0].single
+            if not one.segment or segments & {"", one.segment}
         ]
         if reported:
             home = findings[reported[0]]
@@ -322,12 +333,18 @@ def with_further(findings: list[Finding], context: Context) -> list[Finding]:
 
 
 def _counted_at_equal_controls(finding: Finding, rows: list[Any], context: Context) -> Finding:
-    """A raw gap in an amount, with the sum of the adjusted gap that decides as its magnitude."""
-    deciding = [row for row in rows if row.decides and row.basis == "controls" and not row.raw_scope]
-    deciding = [row for row in deciding if (row.group, where_of(row)[0]) == (finding.group, finding.segment)]
+    """A raw gap in an amount, with the sum of the adjusted gap that decides as its magnitude.
+
+    That is the gap in the latest periods, if it is clearly wider than the one over them all.
+    """
+    own = [row for row in rows if row.decides and row.basis == "controls"]
+    own = [row for row in own if (row.group, where_of(row)[0]) == (finding.group, finding.segment)]
+    deciding = [row for row in own if not row.raw_scope]
     if not (deciding and finding.kind == "gap" and finding.metric == "mean"):
         return finding
-    adjusted = _finding(context, "adjusted", deciding)
+    latest = {row.scope for row in rows_of(context.audit.further_comparisons, basis="latest")}
+    wider = [row for row in own if row.raw_scope in latest and row.gap_low > deciding[0].gap_high]
+    adjusted = _finding(context, "adjusted", wider or deciding)
     added_up = {name: text for name, text in adjusted.figures if "added up" in name or "affected" in name}
     figures = [[name, added_up.get(name, text)] for name, text in finding.figures]
     return replace(finding, magnitude=adjusted.magnitude, people=adjusted.people, figures=figures)

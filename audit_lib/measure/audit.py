@@ -13,7 +13,12 @@ from audit_lib.data.counts import Counts
 from audit_lib.measure.adjusted import Adjuster, adjusted_table
 from audit_lib.measure.changes import change_table
 from audit_lib.measure.decisions import decision_sums
-from audit_lib.measure.further import further_comparisons, further_obstacles, unadjusted_estimates
+from audit_lib.measure.further import (
+    further_comparisons,
+    further_obstacles,
+    unadjusted_estimates,
+    with_explained_changes,
+)
 from audit_lib.measure.left_out import lost_groups, missing_messages
 from audit_lib.measure.matched_pairs import (
     pair_notes,
@@ -239,7 +244,7 @@ def assemble(
     if "stratum" in counts.facts:
         within = stratified_tables(counts, judged, undivided(comparisons), params)
     uneven = {row.attribute for table in within for row in table.itertuples() if is_uneven(row, counts)}
-    changes = change_table(counts, comparisons, params)
+    changes = with_explained_changes(change_table(counts, comparisons, params), further)
     held |= {row.attribute: "breach" for row in changes.itertuples() if row.breach}
     for attribute, reason in further_obstacles(further, counts).items():
         held[attribute] = reason if reason == "breach" else held.get(attribute) or reason

@@ -203,6 +203,26 @@ def _with_adjusted_standing(raw: pd.DataFrame, further: pd.DataFrame, params: Ch
     return raw.assign(standing=raw["standing"].mask(rows, standings))
 
 
+def with_explained_changes(changes: pd.DataFrame, further: pd.DataFrame) -> pd.DataFrame:
+    """A raw gap that has moved is no breach where the adjusted gap decides, and fails nowhere."""
+    if changes.empty or further.empty:
+        return changes
+    deciding = tuples(further[further["decides"]])
+    explained = {
+        (row.attribute, row.metric, frozenset((row.group, row.reference)))
+        for row in deciding
+        if row.required and row.overlap >= FEW_COMPARED and row.status in ("pass", "fail")
+    }
+    failing = {row.attribute for row in deciding if row.standing in _FAILING}
+    stands = [
+        row.attribute in failing
+        or (row.attribute, row.metric.replace("median", "mean"), frozenset((row.group, row.reference)))
+        not in explained
+        for row in tuples(changes)
+    ]
+    return changes.assign(breach=changes["breach"] & np.array(stands))
+
+
 def _among_controls(params: CheckParams) -> list[str]:
     return [name for name in params.by if fold(name) in map(fold, params.controls)]
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from audit_lib import InputError, check
+from tests.findings.reports import reported
 from tests.support import work_through
 
 
@@ -304,3 +305,51 @@ def test_the_first_screen_names_the_intersection_that_holds_a_groups_pay_gap(tmp
 def test_a_de_identification_audit_refuses_a_key_that_it_would_ignore(tmp_path, key, value):
     with pytest.raises(InputError, match=f"^{key} .*decisions"):
         work_through(tmp_path, gold="golden", model="example", **{key: value})
+
+
+def payroll(size=6000, *, demoted=False):
+    """Grade alone sets pay, and women hold lower grades. If `demoted`, they lately hold lower ones still."""
+    frame, random = applicants(size)
+    lower = frame["woman"] * (1 + demoted * frame["late"])
+    frame["grade"] = random.normal(5 - 0.8 * lower, 1.4).round()
+    frame["team"] = random.choice(list("abcde"), size)
+    return frame.assign(pay=random.normal(30_000 + 4000 * frame["grade"], 2500))
+
+
+PAY = {"groups": ["sex"], "amount": "pay", "controls": ["grade"]}
+
+
+@pytest.mark.parametrize(("cut", "fails"), [(0, False), (2000, True)])
+def test_a_raw_pay_gap_that_widens_fails_only_with_the_adjusted_gap(cut, fails):
+    frame = payroll(demoted=True)
+    frame["pay"] -= cut * (frame["woman"] & frame["late"])
+    audit = check(frame, time="date", **PAY)
+    (change,) = audit.changes.itertuples()
+    assert (change.significant, change.segment, change.breach) == (True, "2025-10", fails)
+    assert (audit.verdict == "do_not_deploy") == fails
+
+
+def test_a_pay_gap_that_is_wider_lately_is_added_up_over_the_latest_periods():
+    frame = payroll(12_000)
+    behind = frame["woman"] & frame["late"] & (frame["team"] == "a")
+    frame["pay"] -= 4000 * behind
+    first = reported(frame, time="date", by=["team"], **PAY).findings[0]
+    assert "from 2025-10 to 2025-12" in first.magnitude
+    assert first.people["low"] < 4000 * behind.sum() < first.people["high"]
+
+
+def test_a_monthly_payroll_s_rows_are_not_counted_as_people():
+    staff = payroll(1000).assign(pay=lambda rows: rows["pay"] - 2000 * rows["woman"])
+    frame = pd.concat([staff.assign(person=staff.index)] * 3)
+    (found,) = reported(frame, cluster="person", **PAY).findings
+    assert f"{3 * staff['woman'].sum():,} records" in found.magnitude
+
+
+def test_a_finding_on_one_period_does_not_swallow_the_segment_that_caused_it():
+    """Team a is far behind in the last month, which shows in that month's total too."""
+    frame, random = applicants(36_000)
+    frame["team"] = random.choice(list("abcd"), len(frame))
+    behind = frame["woman"] & (frame["team"] == "a") & (frame["month"] == 12)
+    frame["hired"] = random.random(len(frame)) < 0.5 - 0.5 * behind
+    findings = reported(frame, groups=["sex"], decision="hired", by=["team"], time="date").findings
+    assert any("team is a" in one.title for one in findings)
