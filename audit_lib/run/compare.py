@@ -9,6 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from audit_lib.errors import InputError, quoted
+from audit_lib.explain.diagnosis import rows_of
 from audit_lib.findings.record import Conclusion, Finding
 from audit_lib.findings.wording import (
     INSUFFICIENT,
@@ -19,9 +20,11 @@ from audit_lib.findings.wording import (
     measure,
     part_text,
     ratio_text,
+    scope_of,
     target_text,
 )
 from audit_lib.measure.audit import Audit
+from audit_lib.measure.sums import tuples, where_of
 from audit_lib.measure.verdicts import FAILING
 from audit_lib.measure.views import records
 from audit_lib.metrics import AMOUNT_METRICS, SPAN_METRICS
@@ -70,6 +73,10 @@ class Side:
         rates = self.audit.all_rates[self.audit.all_rates["second_attribute"].isna()]
         return set(rates["attribute"] + " " + rates["group"])
 
+    def comparisons(self, standing: str) -> list[Any]:
+        """The raw and the further comparisons of decisions that have this standing."""
+        return rows_of(self.audit.all_comparisons, standing=standing) if isinstance(self.audit, Audit) else []
+
     def severity_of(self, finding: Finding) -> str:
         """What this run says of a finding of either run."""
         absent = "none" if self.was_tested(finding) else "not tested"
@@ -106,21 +113,33 @@ class Comparison:
     def gate_reasons(self) -> list[str]:
         """Each gap that opened, widened or reversed. Runs with nothing to compare do not pass either.
 
-        Nor does a finding that newly fails the audit, where none of the compared gaps stands for it.
+        Nor does a finding or a segment that newly fails the audit, where no compared gap stands for it.
+        A raw gap does not count where the second run's adjusted gap decides.
         """
         if not self.changes["result"].isin([*MOVES, "unchanged"]).any():
             return [self.summary]
-        exceeding = set(self.changes["attribute"][self.changes["is_past"]])
+        adjusted = {(*_place(row), row.metric, "") for row in self.after.comparisons("adjusted")}
+        judged = [
+            row for row in tuples(self.changes) if (*_place(row), row.metric, row.scope) not in adjusted
+        ]
+        exceeding = {row.attribute for row in judged if row.is_past}
         new = [
             f"{one.id} newly fails the audit: {full_stop(one.title)}"
             for one in self.after.conclusion.findings
             if one.severity in FAILING and self.before.severity_of(one) not in FAILING
             if one.attribute not in exceeding
         ]
+        failed = set(map(_place, self.before.comparisons("breach")))
+        new += dict.fromkeys(
+            f"{row.attribute}, {listed(sorted(_place(row)[1]))}: a gap newly fails the audit "
+            f"({sentences(where_of(row)[0], row.scope)})."
+            for row in self.after.comparisons("breach")
+            if scope_of(row) and _place(row)[2] and not {_place(row), (*_place(row)[:2], "")} & failed
+        )
         return new + [
             f"{row.attribute}, {row.group} against {row.reference}: the gap {row.result} "
             f"({change_words(row)['measure']})."
-            for row in self.changes.itertuples()
+            for row in judged
             if row.result in ("opened", "widened", "reversed")
         ]
 
@@ -158,6 +177,12 @@ class Comparison:
         }
         tables = {"changes": records(self.changes), "performance": records(self.performance)}
         return sides | words | tables | {"findings": self.findings}
+
+
+def _place(row: Any) -> tuple[str, frozenset[str], str]:
+    """Whom a comparison is between, and in which segment. A stage in a segment is named by its scope."""
+    segment = row.scope if getattr(row, "basis", "") == "stages" else where_of(row)[0]
+    return row.attribute, frozenset((row.group, row.reference)), segment
 
 
 def compare_runs(before: Run, after: Run) -> Comparison:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.measure.test_combined_keys import PAY, payroll
 from tests.report.records.runs import gap, make_run, people
 from tests.support import ROOT, compared, main
 
@@ -213,3 +214,30 @@ def test_runs_of_different_things_say_so(folder, before, capsys):
     other = make_run(folder, TABLE, groups="sex", decision="new", name="promotions")
     assert main(["compare", str(before.folder), str(other.folder)]) == 0
     assert "'audit', then 'promotions'" in capsys.readouterr().out
+
+
+def test_the_gate_fails_on_a_recent_gap_that_has_moved_to_another_site(tmp_path, capsys):
+    """At one site of six, women are 25 points behind in the last 3 months of 12."""
+    at = np.arange(6 * 12 * 2 * 100)
+    rows = pd.DataFrame({"site": at % 6, "month": at // 6 % 12 + 1, "sex": np.where(at // 72 % 2, "f", "m")})
+    rows["date"] = [f"2025-{month:02}-01" for month in rows["month"]]
+    keys = {"groups": "sex", "decision": "hired", "by": "site", "time": "date"}
+
+    def behind_at(site):
+        behind = (rows["site"] == site) & (rows["month"] > 9) & (rows["sex"] == "f")
+        table = rows.assign(hired=at // 144 < 50 - 25 * behind)
+        return str(make_run(tmp_path, table, [gap("sex", id="latest-sex", kind="latest")], **keys).folder)
+
+    before, after = behind_at(0), behind_at(1)
+    assert main(["compare", before, before, "--gate"]) == 0
+    assert main(["compare", before, after, "--gate"]) == 1
+    assert "(1 from 2025-10 to 2025-12)" in capsys.readouterr().err
+
+
+def test_the_gate_goes_by_the_adjusted_pay_gap(tmp_path):
+    fair, demoted = payroll(), payroll(demoted=True)
+    demoted["grade"] -= demoted["woman"]
+    demoted["pay"] -= 4000 * demoted["woman"]
+    cut = fair.assign(pay=fair["pay"] - 2000 * fair["woman"])
+    before, *later = (str(make_run(tmp_path, one, **PAY).folder) for one in (fair, demoted, cut))
+    assert [main(["compare", before, one, "--gate"]) for one in later] == [0, 1]
