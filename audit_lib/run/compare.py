@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
@@ -33,7 +33,7 @@ from audit_lib.report.html import page, render
 from audit_lib.run.changes import RESULTS, changes, is_ratio, performance
 from audit_lib.run.gate import load_result
 from audit_lib.run.pairing import NotPaired, run_moments
-from audit_lib.run.tested import MEANING, SUBJECT, differing, tests_of
+from audit_lib.run.tested import MEANING, SUBJECT, Checks, differing
 from audit_lib.run.verify import require_intact
 from audit_lib.spans.report import FairnessReport
 from audit_lib.store.folder import Run
@@ -60,8 +60,7 @@ class Side:
         if isinstance(audit, FairnessReport) and audit.rates["label"].nunique() > 1:
             # A group within one of several labels is compared as a cell of two attributes is.
             audit = replace(audit, rates=audit.rates.assign(segment=None))
-        was_tested = tests_of(run)
-        return cls(run, audit, lambda finding: was_tested(finding, other), load_conclusion(run))
+        return cls(run, audit, partial(Checks(run).was_tested, found_in=other), load_conclusion(run))
 
     @property
     def rows(self) -> int:
@@ -118,9 +117,9 @@ class Comparison:
         """
         if not self.changes["result"].isin([*MOVES, "unchanged"]).any():
             return [self.summary]
-        adjusted = {(*_place(row), row.metric, "") for row in self.after.comparisons("adjusted")}
+        adjusted = {(_place(row), row.metric) for row in self.after.comparisons("adjusted")}
         judged = [
-            row for row in tuples(self.changes) if (*_place(row), row.metric, row.scope) not in adjusted
+            row for row in tuples(self.changes) if row.scope or (_place(row), row.metric) not in adjusted
         ]
         exceeding = {row.attribute for row in judged if row.is_past}
         new = [
@@ -129,19 +128,22 @@ class Comparison:
             if one.severity in FAILING and self.before.severity_of(one) not in FAILING
             if one.attribute not in exceeding
         ]
-        failed = set(map(_place, self.before.comparisons("breach")))
-        new += dict.fromkeys(
-            f"{row.attribute}, {listed(sorted(_place(row)[1]))}: a gap newly fails the audit "
-            f"({sentences(where_of(row)[0], row.scope)})."
-            for row in self.after.comparisons("breach")
-            if scope_of(row) and _place(row)[2] and not {_place(row), (*_place(row)[:2], "")} & failed
-        )
-        return new + [
+        moved = [
             f"{row.attribute}, {row.group} against {row.reference}: the gap {row.result} "
             f"({change_words(row)['measure']})."
             for row in judged
             if row.result in ("opened", "widened", "reversed")
         ]
+        return [*new, *dict.fromkeys(self._newly_failing_segments()), *moved]
+
+    def _newly_failing_segments(self) -> Iterator[str]:
+        """Further comparisons that fail in a segment, and failed neither there nor overall before."""
+        failed = set(map(_place, self.before.comparisons("breach")))
+        for row in self.after.comparisons("breach"):
+            place = _place(row)
+            if scope_of(row) and place.segment and not {place, place._replace(segment="")} & failed:
+                groups, where = listed(sorted(place.groups)), sentences(where_of(row)[0], row.scope)
+                yield f"{row.attribute}, {groups}: a gap newly fails the audit ({where})."
 
     @property
     def favourable(self) -> str:
@@ -179,10 +181,18 @@ class Comparison:
         return sides | words | tables | {"findings": self.findings}
 
 
-def _place(row: Any) -> tuple[str, frozenset[str], str]:
-    """Whom a comparison is between, and in which segment. A stage in a segment is named by its scope."""
+class _Place(NamedTuple):
+    """Whom a comparison is between, and in which segment."""
+
+    attribute: str
+    groups: frozenset[str]
+    segment: str
+
+
+def _place(row: Any) -> _Place:
+    """A stage in a segment is named by its scope."""
     segment = row.scope if getattr(row, "basis", "") == "stages" else where_of(row)[0]
-    return row.attribute, frozenset((row.group, row.reference)), segment
+    return _Place(row.attribute, frozenset((row.group, row.reference)), segment)
 
 
 def compare_runs(before: Run, after: Run) -> Comparison:

@@ -19,7 +19,7 @@ from audit_lib.errors import InputError, first_line
 from audit_lib.findings.record import SEVERITIES, Conclusion, Finding
 from audit_lib.measure.verdicts import VERDICTS
 from audit_lib.params.sections import Waiver
-from audit_lib.run.tested import MEANING, SUBJECT, differing, may_remain, tests_of
+from audit_lib.run.tested import MEANING, SUBJECT, Checks, differing
 from audit_lib.store.folder import Run, existing_run
 from audit_lib.store.migration import migrated_gap_row
 from audit_lib.store.results import load_conclusion
@@ -110,11 +110,11 @@ class AuditHistory:
             state = "open" if earlier else "new"
             self.tracked[one.id] = Tracked(one, record.run, state, first_seen, due, first_seen)
         reported = {name for one in record.conclusion.findings for name in one.noted_ids}
-        was_tested = tests_of(record.run)
+        checks = Checks(record.run)
         for name, was in before.items():
             if name not in reported and was.state != "closed":
-                is_gone = was_tested(was.finding, was.run) and not may_remain(
-                    was.finding, record.run, was.run
+                is_gone = checks.was_tested(was.finding, was.run) and not checks.may_remain(
+                    was.finding, was.run
                 )
                 was = replace(was, state="closed" if is_gone else "untested", since=record.day)
             if name not in reported:

@@ -1,7 +1,6 @@
 """Whether one run can be set beside another: what its params change, and which checks it made."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -40,71 +39,75 @@ def differing(one: Mapping[str, Any], other: Mapping[str, Any], keys: tuple[str,
     return [key for key in keys if (one.get(key) or None) != (other.get(key) or None)]
 
 
-def tests_of(run: Run) -> Callable[[Finding, Run], bool]:
-    """Tells whether the run made the check that gave a finding in another run, on that finding's group."""
+class Checks:
+    """The checks that a run made. Each of its tables is read once, when it is first needed."""
 
-    @cache
-    def load(name: str) -> pd.DataFrame:
-        return migrated_comparisons(run.load(name)) if name == "comparisons" else run.load(name)
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._tables: dict[str, pd.DataFrame] = {}
 
-    def rows(table: str, finding: Finding, **equal: str) -> list[Any]:
-        return rows_of(load(table), attribute=finding.attribute, **equal)
-
-    def was_tested(finding: Finding, found_in: Run) -> bool:
+    def was_tested(self, finding: Finding, found_in: Run) -> bool:
+        """Whether this run made the check that gave a finding in another, on that finding's group."""
         if finding.source != "workbook" or finding.id == "missing-predictions":
             return True
         if finding.kind == "representation":
-            return bool(rows("rates", finding, group=finding.group))
+            return bool(self._rows("rates", finding, group=finding.group))
         if finding.kind in ("gap", "non_answer"):
             measure = {"truth": finding.truth, "metric": finding.metric} if finding.metric else {}
-            return any(_judges(row, finding) for row in rows("comparisons", finding, **measure))
-        if finding.kind in (*_FURTHER, "left_out") and _divisions(found_in) - _divisions(run):
+            return any(_judges(row, finding) for row in self._rows("comparisons", finding, **measure))
+        if finding.kind in (*_FURTHER, "left_out") and _divisions(found_in) - _divisions(self.run):
             return False
         if finding.kind in _FURTHER:
             # An intersection has a further comparison only while it fails, so the raw one stands in.
             basis = "latest" if finding.kind == "latest" else "controls"
-            stands_in = finding.attribute not in run.params.groups
-            stands_in &= bool(rows_of(load("further_comparisons"), basis=basis))
-            compared = rows("comparisons" if stands_in else "further_comparisons", finding)
+            stands_in = finding.attribute not in self.run.params.groups
+            stands_in &= bool(rows_of(self._load("further_comparisons"), basis=basis))
+            compared = self._rows("comparisons" if stands_in else "further_comparisons", finding)
             kind = "adjusted" if finding.kind == "explained" else finding.kind
             return any(_judges(row, finding) for row in compared if stands_in or kind_of(row) == kind)
         table = "twins" if "metrics/twins.csv" in finding.evidence else _TABLES.get(finding.kind)
         needs_model = table == "direct_use" or finding.kind == "driver"
         needs_model |= finding.kind == "proxy" and finding.severity in FAILING
-        if needs_model and rows_of(load("skipped"), check=FLIPPING):
+        if needs_model and rows_of(self._load("skipped"), check=FLIPPING):
             return False
         pattern = {"pattern": finding.kind} if table == "patterns" else {}
-        if table and not rows(table, finding, **pattern):
+        if table and not self._rows(table, finding, **pattern):
             return False
-        known = rows("rates", finding, group=finding.group) if finding.group else [None]
+        known = self._rows("rates", finding, group=finding.group) if finding.group else [None]
         return any(row is None or not row.insufficient for row in known)
 
-    return was_tested
+    def may_remain(self, finding: Finding, found_in: Run) -> bool:
+        """Whether the finding's gap is still over its limit in this run, or could be as wide as it was."""
+        if finding.kind not in ("gap", "adjusted", "latest", "top"):
+            return False
+        now = self._gaps(finding)
+        unsettled = {
+            key: row for key, row in now.items() if row.standing == "unsettled" and row.kind == "gap"
+        }
+        for key, was in Checks(found_in)._gaps(finding).items() if unsettled else ():
+            if (row := unsettled.get(key)) and finding.reference in (row.group, row.reference):
+                earlier = was.difference if was.group == row.group else -was.difference
+                if not (earlier < row.difference_low or earlier > row.difference_high):
+                    return True
+        return any(row.standing in ("small_group", "unconfirmed") for row in now.values())
 
+    def _gaps(self, finding: Finding) -> dict[tuple, Any]:
+        """The run's raw and further comparisons of the finding's group, on its measure and in its segment."""
+        return {
+            (row.kind, row.truth, frozenset((row.group, row.reference)), where_of(row), scope_of(row)): row
+            for table in ("comparisons", "further_comparisons")
+            for row in self._rows(table, finding, metric=finding.metric)
+            if finding.group in (row.group, row.reference) and where_of(row)[0] == finding.segment
+        }
 
-def may_remain(finding: Finding, run: Run, found_in: Run) -> bool:
-    """Whether the finding's gap is still over its limit in this run, or could be as wide as it was."""
-    if finding.kind not in ("gap", "adjusted", "latest", "top"):
-        return False
-    now = _gaps(finding, run)
-    unsettled = {key: row for key, row in now.items() if row.standing == "unsettled" and row.kind == "gap"}
-    for key, was in _gaps(finding, found_in).items() if unsettled else ():
-        if (row := unsettled.get(key)) and finding.reference in (row.group, row.reference):
-            earlier = was.difference if was.group == row.group else -was.difference
-            if not (earlier < row.difference_low or earlier > row.difference_high):
-                return True
-    return any(row.standing in ("small_group", "unconfirmed") for row in now.values())
+    def _rows(self, table: str, finding: Finding, **equal: str) -> list[Any]:
+        return rows_of(self._load(table), attribute=finding.attribute, **equal)
 
-
-def _gaps(finding: Finding, run: Run) -> dict[tuple, Any]:
-    """The run's raw and further comparisons of the finding's group, on its measure and in its segment."""
-    tables = migrated_comparisons(run.load("comparisons")), run.load("further_comparisons")
-    return {
-        (row.kind, row.truth, frozenset((row.group, row.reference)), where_of(row), scope_of(row)): row
-        for table in tables
-        for row in rows_of(table, attribute=finding.attribute, metric=finding.metric)
-        if finding.group in (row.group, row.reference) and where_of(row)[0] == finding.segment
-    }
+    def _load(self, name: str) -> pd.DataFrame:
+        if name not in self._tables:
+            table = self.run.load(name)
+            self._tables[name] = migrated_comparisons(table) if name == "comparisons" else table
+        return self._tables[name]
 
 
 def _divisions(run: Run) -> set[str]:
