@@ -16,7 +16,7 @@ from audit_lib.findings.wording import WITHHELD, is_hidden, measure, part_text, 
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.harms import leading_level, ranked_failures, worse_first
-from audit_lib.measure.sums import where_of
+from audit_lib.measure.sums import parts_of, tuples, where_of
 from audit_lib.measure.verdicts import FAILING
 from audit_lib.params.schema import Params
 from audit_lib.text import as_text, listed, sentences, upper_first
@@ -106,6 +106,11 @@ class Context(Writer):
     def gaps(self) -> pd.DataFrame:
         """Every comparison of two groups, with the worse off as `group`."""
         return worse_first(self.audit.comparisons)
+
+    @cached_property
+    def parts(self) -> dict[tuple[str, str], list[tuple[str, str]]]:
+        """By attribute and group, the groups of single attributes that it is made of."""
+        return {(cell.attribute, cell.group): parts_of(cell) for cell in tuples(self.audit.confusion)}
 
     @cached_property
     def unsaid(self) -> set[str]:

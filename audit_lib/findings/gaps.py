@@ -11,7 +11,7 @@ from audit_lib.findings.reasons import strata_sentence
 from audit_lib.findings.record import Finding, evidence, id_of
 from audit_lib.findings.wording import METRIC_NAMES, limit_text, measure, scope_of
 from audit_lib.measure.comparisons import RATIOS
-from audit_lib.measure.sums import parts_of, where_of
+from audit_lib.measure.sums import where_of
 from audit_lib.metrics import DECISION_METRICS, METRICS
 from audit_lib.text import listed
 
@@ -96,10 +96,11 @@ def is_mean(row: Any) -> bool:
 def gap_findings(context: Context) -> list[Finding]:
     failures = list(context.failures.itertuples(index=False))
     reported_under = {(row.attribute, row.group): row.reported_under for row in failures}
-    cells = {(cell.attribute, cell.group): parts_of(cell) for cell in context.audit.confusion.itertuples()}
     by_cause: dict[str, list[Any]] = {}
     for row in failures:
-        own_parts, other_parts = (cells.get((row.attribute, name), []) for name in (row.group, row.reference))
+        own_parts, other_parts = (
+            context.parts.get((row.attribute, name), []) for name in (row.group, row.reference)
+        )
         related = [
             reported_under.get(own, own[0])
             for own, other in zip(own_parts, other_parts, strict=False)

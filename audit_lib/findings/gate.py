@@ -13,7 +13,7 @@ from audit_lib.findings.record import Finding
 from audit_lib.findings.wording import STANDINGS, worded
 from audit_lib.measure.comparisons import RATIOS, of_kind
 from audit_lib.measure.rules import OVER_THE_LIMIT
-from audit_lib.measure.verdicts import CANNOT_SAY, FAILING, UNJUDGED
+from audit_lib.measure.verdicts import BEHIND, CANNOT_SAY, FAILING, UNJUDGED
 from audit_lib.metrics import METRICS
 from audit_lib.params.decisions import CheckParams
 from audit_lib.params.schema import Params
@@ -62,7 +62,7 @@ _PAST_A_LIMIT = _standing("breach", "favoured", "small_group", "unconfirmed")
 def _past_the_screen(rows: pd.DataFrame) -> pd.Series:
     """Any gap over its limit by one attribute and a critical one by a pair, significant or not."""
     failing = (rows["status"] == "critical") | (rows["single"] & rows["status"].isin(OVER_THE_LIMIT))
-    small_group = rows["standing"].isin(["breach", "small_group"]) & (rows["status"] == "insufficient")
+    small_group = rows["standing"].isin(BEHIND) & (rows["status"] == "insufficient")
     return (failing | (small_group & (rows["single"] | rows["past_critical"]))) & ~rows["standing"].isin(
         UNJUDGED
     )

@@ -12,7 +12,7 @@ from audit_lib.findings.figures import Figure
 from audit_lib.findings.record import Finding
 from audit_lib.findings.wording import is_hidden
 from audit_lib.measure.harms import worse_first
-from audit_lib.measure.sums import parts_of, tuples, where_of
+from audit_lib.measure.sums import where_of
 from audit_lib.measure.verdicts import FAILING
 from audit_lib.text import sentences
 
@@ -92,8 +92,9 @@ def _widest(finding: Finding, context: Context) -> Part | None:
         return None
     rows = rows_of(worse_first(further), basis="controls", standing="breach", raw_scope="", kind="gap")
     who = finding.attribute, finding.group
-    cells = {(cell.attribute, cell.group): parts_of(cell) for cell in tuples(context.audit.confusion)}
-    rows = [row for row in rows if who in cells.get((row.attribute, row.group), ()) and not is_hidden(row)]
+    rows = [
+        row for row in rows if who in context.parts.get((row.attribute, row.group), ()) and not is_hidden(row)
+    ]
     whole = min((row.gap for row in rows if row.required), default=math.inf)
     if not (wider := [row for row in rows if not row.required and row.gap_low > whole]):
         return None

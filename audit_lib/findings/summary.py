@@ -21,7 +21,7 @@ from audit_lib.findings.wording import METRIC_NAMES, bound_text, scope_of
 from audit_lib.measure.audit import Audit
 from audit_lib.measure.comparisons import RATIOS
 from audit_lib.measure.sums import undivided, where_of
-from audit_lib.measure.verdicts import CANNOT_SAY, DO_NOT_DEPLOY, FAILING
+from audit_lib.measure.verdicts import BEHIND, CANNOT_SAY, DO_NOT_DEPLOY, FAILING
 from audit_lib.metrics import METRICS
 from audit_lib.params.schema import Params
 from audit_lib.privacy.marks import marks_of
@@ -181,7 +181,7 @@ def _passes_screen(context: Context, attribute: str, failing: list[Finding]) -> 
     """Whether an attribute fails the audit on a finding of ours, with no impact ratio under its limit."""
     rows = context.audit.comparisons
     rows = rows[(rows["kind"] == "impact") & (rows["attribute"] == attribute)]
-    statuses = set(rows["status"].mask(rows["standing"].isin(["breach", "small_group"]), "fail"))
+    statuses = set(rows["status"].mask(rows["standing"].isin(BEHIND), "fail"))
     fails = any(one.attribute == attribute and one.source != "analyst" for one in failing)
     return fails and statuses - {"insufficient"} == {"pass"}
 

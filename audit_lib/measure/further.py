@@ -32,14 +32,14 @@ from audit_lib.measure.parts import parts_that_fail, places_of, rates_among, une
 from audit_lib.measure.rates import rates_of, references_in
 from audit_lib.measure.stratified import FEW_COMPARED
 from audit_lib.measure.sums import tuples, where_of
-from audit_lib.measure.verdicts import compare, further_share
+from audit_lib.measure.verdicts import BEHIND, compare, further_share
 from audit_lib.params.decisions import CheckParams
 from audit_lib.text import fold, listed, sentences
 
 LEFT_OUT = ("undecided", "dropped")
 # A higher part of a list is compared only if it has this many places.
 _FEWEST_AT_THE_TOP = 20
-_FAILING, _OTHER_JUDGED = ("breach", "small_group"), ("unconfirmed", "unsettled", "settled")
+_OTHER_JUDGED = ("unconfirmed", "unsettled", "settled")
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def _judged(family: _Family, rates: pd.DataFrame, params: CheckParams, budget: f
     columns = dict(rates[["segment", "segment_of"]].drop_duplicates().to_numpy())
     # The table of adjusted gaps lists every large group's gap at equal controls, judged or not, and a
     # small group's can set its raw gap aside.
-    kept = rows["standing"].isin(_FAILING) | (in_full & rows["standing"].isin(_OTHER_JUDGED))
+    kept = rows["standing"].isin(BEHIND) | (in_full & rows["standing"].isin(_OTHER_JUDGED))
     kept |= (
         (rows["kind"] == "gap")
         & (family.basis == "controls")
@@ -190,7 +190,7 @@ def _with_adjusted_standing(raw: pd.DataFrame, further: pd.DataFrame, params: Ch
         both = {(*place, row.group), (*place, row.reference)}
         if row.standing == "breach" and (*place, _behind(row)) in failing:
             return "breach"
-        if both <= compared and not both <= judged and row.standing in ("breach", "small_group"):
+        if both <= compared and not both <= judged and row.standing in BEHIND:
             return "insufficient" if row.single and not where_of(row)[0] else "adjusted"
         return "adjusted" if both <= judged else row.standing
 
@@ -213,7 +213,7 @@ def with_explained_changes(changes: pd.DataFrame, further: pd.DataFrame) -> pd.D
         for row in deciding
         if row.required and row.overlap >= FEW_COMPARED and row.status in ("pass", "fail")
     }
-    failing = {row.attribute for row in deciding if row.standing in _FAILING}
+    failing = {row.attribute for row in deciding if row.standing in BEHIND}
     stands = [
         row.attribute in failing
         or (row.attribute, row.metric.replace("median", "mean"), frozenset((row.group, row.reference)))
@@ -353,6 +353,6 @@ def further_obstacles(further: pd.DataFrame, counts: Counts) -> dict[str, str]:
     held |= {
         row.attribute: "open" for row in rows if row.required and row.standing in ("unconfirmed", "unsettled")
     }
-    for urgent in ("small_group", "breach"):
+    for urgent in reversed(BEHIND):
         held |= {row.attribute: urgent for row in rows if row.standing == urgent}
     return held

@@ -11,7 +11,7 @@ from audit_lib.data.counts import Counts
 from audit_lib.measure.decisions import decision_sums
 from audit_lib.measure.groups import divisions
 from audit_lib.measure.rates import group_rates
-from audit_lib.measure.verdicts import FURTHER_SHARE, compare
+from audit_lib.measure.verdicts import BEHIND, FURTHER_SHARE, compare
 from audit_lib.measure.views import past_by
 from audit_lib.params.decisions import CheckParams
 
@@ -47,7 +47,7 @@ def _worst_first(comparisons: pd.DataFrame) -> pd.DataFrame:
 
 def parts_that_fail(raw: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Those whose raw gap fails on a metric whose adjusted gap decides. A median follows the mean."""
-    failing = raw["metric"].isin([metric, "median"]) & raw["standing"].isin(["breach", "small_group"])
+    failing = raw["metric"].isin([metric, "median"]) & raw["standing"].isin(BEHIND)
     return _worst_first(raw[failing & _is_part(raw)]).head(_MOST_ADJUSTED)
 
 
@@ -72,10 +72,8 @@ def places_of(
 ) -> Iterator[tuple[str | None, dict[str, Any]]]:
     """Each segment of these parts, with its `rows`, `pairs` and `pools` for `adjusted_sums`."""
     places = {name: (one.codes, at) for one in divisions(counts, params) for at, name in enumerate(one.names)}
-    parts, small = (
-        parts.drop_duplicates(),
-        rates[rates["insufficient"] & ~rates["unspecified"]],
-    )
+    parts = parts.drop_duplicates()
+    small = rates[rates["insufficient"] & ~rates["unspecified"]]
     for segment, own in parts.groupby(parts["segment"].fillna(""), sort=False):
         if (name := str(segment) or None) in places:
             codes, at = places[name]

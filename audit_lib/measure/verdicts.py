@@ -27,6 +27,8 @@ from audit_lib.params.decisions import CheckParams
 DO_NOT_DEPLOY, CANNOT_SAY, NO_GAP_FOUND = VERDICTS = ("do_not_deploy", "cannot_say", "no_gap_found")
 # A finding of these severities makes the verdict `DO_NOT_DEPLOY`.
 FAILING = ("critical", "high")
+# Standings that show a group to be behind, with the more urgent first.
+BEHIND = ("breach", "small_group")
 # Standings that are shown, and neither fail the audit nor need to pass.
 UNJUDGED = ("non_answer", "set_aside", "adjusted")
 
@@ -85,9 +87,7 @@ def obstacles(comparisons: pd.DataFrame, attributes: Iterable[str]) -> dict[str,
     seen: dict[str, dict[tuple, set[str]]] = {attribute: {} for attribute in attributes}
     standings = comparisons["standing"]
     required = comparisons["segment"].isna() & (comparisons["kind"] != "rare") & standings.notna()
-    counted = (required | standings.isin(["breach", "small_group"])) & (
-        comparisons["group"] != comparisons["reference"]
-    )
+    counted = (required | standings.isin(BEHIND)) & (comparisons["group"] != comparisons["reference"])
     rows = comparisons.loc[counted, ["attribute", "truth", "kind", "metric", "level", "standing"]]
     for row in tuples(rows):
         family = row.truth, row.kind, row.metric, str(row.level)
@@ -97,7 +97,7 @@ def obstacles(comparisons: pd.DataFrame, attributes: Iterable[str]) -> dict[str,
 
 def _obstacle(families: list[set[str]]) -> str | None:
     judged = [states - {"insufficient", "non_answer"} for states in families if "set_aside" not in states]
-    for urgent in ("breach", "small_group"):
+    for urgent in BEHIND:
         if any(urgent in states for states in judged):
             return urgent
     if not judged or not all(judged):
