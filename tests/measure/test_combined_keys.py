@@ -1,7 +1,5 @@
 """A verdict rule still applies when other keys are given beside the one that asks for it."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,10 +110,11 @@ def test_pay_is_compared_at_equal_controls_in_every_part(part, late):
 def test_a_segments_adjusted_gap_is_added_up_over_that_segment_alone(tmp_path):
     frame, keys = pay_behind_in("segment", 1500, late=True)
     women = (frame["woman"] & frame["late"] & (frame["team"] == "a")).sum()
-    run = work_through(tmp_path, frame.drop(columns=["late", "woman", "month"]), brief=True, **keys).run
-    stored = json.loads((run.folder / "findings.json").read_text())
-    assert stored["findings"][0]["people"]["value"] == pytest.approx(1500 * women, rel=0.35)
-    assert "decides the verdict" not in stored["summary"]
+    stored = work_through(
+        tmp_path, frame.drop(columns=["late", "woman", "month"]), brief=True, **keys
+    ).conclusion
+    assert stored.findings[0].people["value"] == pytest.approx(1500 * women, rel=0.35)
+    assert "decides the verdict" not in stored.summary
 
 
 def test_a_raw_gap_of_the_latest_periods_gives_way_to_the_adjusted_one_in_a_segment():
@@ -292,8 +291,8 @@ def test_the_first_screen_names_the_intersection_that_holds_a_groups_pay_gap(tmp
     behind = frame["woman"] & (frame["race"] == "b")
     frame["pay"] = random.normal(50_000, 2000, len(frame)) + 3000 * frame["years"] - 2000 * behind
     keys = {"groups": ["sex", "race"], "amount": "pay", "controls": ["years"]}
-    run = work_through(tmp_path, frame[["sex", "race", "years", "pay"]], brief=True, **keys).run
-    summary = json.loads((run.folder / "findings.json").read_text())["summary"]
+    worked = work_through(tmp_path, frame[["sex", "race", "years", "pay"]], brief=True, **keys)
+    summary = worked.conclusion.summary
     assert "widest for the “f, b” group" in summary
     assert "may still fail" in summary
 
